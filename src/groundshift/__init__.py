@@ -1,0 +1,39 @@
+"""Two images of one place to a map of what changed, by class."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from groundshift.errors import GroundshiftError
+
+if TYPE_CHECKING:
+    from groundshift.detection.detect import detect
+    from groundshift.evaluation.evaluate import evaluate
+    from groundshift.evaluation.score import score
+    from groundshift.example.demo import demo
+    from groundshift.training.train import train
+
+__version__ = "0.1.0"
+__all__ = ["GroundshiftError", "demo", "detect", "evaluate", "score", "train"]
+
+# The hub's client reads this when it is first imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_PACKAGES = {
+    "demo": "example",
+    "detect": "detection",
+    "evaluate": "evaluation",
+    "score": "evaluation",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Commands load on first use: PyTorch takes seconds to import, and GDAL may be absent."""
+    if name not in _PACKAGES:
+        raise AttributeError(f"module 'groundshift' has no attribute '{name}'")
+    return getattr(import_module(f"groundshift.{_PACKAGES[name]}.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

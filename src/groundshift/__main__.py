@@ -1,0 +1,3 @@
+from groundshift.cli.main import main
+
+main()

@@ -1,0 +1,20 @@
+"""The one exception that a user's mistake raises."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class GroundshiftError(Exception):
+    """Bad input. The message names the file, the cause and the remedy."""
+
+
+def describe_invalid(error: "ValidationError") -> str:
+    """Each faulty setting of a parsed file, on one line."""
+    faults = []
+    for fault in error.errors():
+        unknown = fault["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+        cause = "no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+        faults.append(": ".join(filter(None, [".".join(map(str, fault["loc"])), cause])))
+    return "; ".join(faults)

@@ -1,0 +1,84 @@
+"""Reading the text that users write, and writing files that are whole or absent."""
+
+import csv
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from groundshift.errors import GroundshiftError
+
+LOCK_NAME = ".lock"
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GroundshiftError(f"{path} is not UTF-8 text. Save it again with the UTF-8 encoding.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise GroundshiftError(
+            f"{path} is not valid JSON: {error.msg} on line {error.lineno}. Correct that line."
+        ) from error
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """The SHA-256 of the files' contents, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` once the block ends well, so a kill leaves no half file."""
+    scratch = path.with_name(f".partial-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    def as_text(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    table: list[Sequence[object]] = [list(columns), *([as_text(row.get(column)) for column in columns] for row in rows)]
+    # Excel needs the byte-order mark to show accents; scripts are spared it where there are none.
+    encoding = "utf-8" if str(table).isascii() else "utf-8-sig"
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file).writerows(table)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make `folder` and keep other groundshift processes out of it."""
+    if folder.is_file():
+        raise GroundshiftError(f"{folder} is a file. Give a folder for the output.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_NAME).acquire(blocking=False)
+    except Timeout as error:
+        raise GroundshiftError(
+            f"Another groundshift command is writing to {folder}. Wait for it, or choose another folder."
+        ) from error
+    with lock:
+        yield

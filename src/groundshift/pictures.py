@@ -1,0 +1,43 @@
+"""Drawing images and class maps on Matplotlib figures."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from numpy.typing import NDArray
+
+from groundshift.classes import UNKNOWN, class_colour
+
+Colour = tuple[int, int, int]
+UNKNOWN_COLOUR = (110, 110, 110)
+
+
+def plain(text: str) -> str:
+    """Matplotlib reads what lies between dollar signs as a formula."""
+    return text.replace("$", r"\$")
+
+
+def colourise(classes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """`(3, H, W)` colours."""
+    table = np.array([*map(class_colour, range(UNKNOWN)), UNKNOWN_COLOUR], np.uint8)
+    return table.T[:, classes]
+
+
+def show(axes: Axes, image: NDArray[Any], title: str = "") -> None:
+    axes.imshow(image.transpose(1, 2, 0))
+    axes.set_title(plain(title), fontsize=11)
+    axes.set(xticks=[], yticks=[])
+
+
+def add_legend(figure: Figure, colours: Mapping[str, Colour]) -> None:
+    handles = [Patch(facecolor=f"#{bytes(colour).hex()}", edgecolor="grey") for colour in colours.values()]
+    columns = min(len(handles), int(figure.get_figwidth() / 1.9))
+    figure.legend(handles, list(map(plain, colours)), loc="outside lower center", ncols=columns, frameon=False)
+
+
+def add_class_legend(figure: Figure, classes: Sequence[str], unknown: str | None = None) -> None:
+    colours = {name: class_colour(value) for value, name in enumerate(classes)}
+    add_legend(figure, colours | ({unknown: UNKNOWN_COLOUR} if unknown else {}))

@@ -1,0 +1,29 @@
+"""Pixel values of any depth to the 8 bits that the networks are trained on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Maps `low` to 0 and `high` to 255. One pair of limits for all bands keeps the colour balance."""
+
+    low: float = 0
+    high: float = 255
+
+    @classmethod
+    def fit(cls, observed: NDArray[Any]) -> "Stretch":
+        """From a sample of observed values. Percentiles keep a hot pixel from darkening the rest."""
+        if observed.dtype == np.uint8 or observed.size == 0:
+            return cls()
+        low, high = (float(limit) for limit in np.percentile(observed, [0.5, 99.5]))
+        return cls(low, high if high > low else low + 1)
+
+    def apply(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        if values.dtype == np.uint8:
+            return values
+        scaled = (values.astype(np.float32) - self.low) * (255 / (self.high - self.low))
+        return np.asarray(np.nan_to_num(scaled).clip(0, 255).round(), dtype=np.uint8)
