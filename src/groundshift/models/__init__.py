@@ -1,0 +1,1 @@
+"""The networks, their backbones and the checkpoint format."""

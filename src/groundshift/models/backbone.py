@@ -1,0 +1,100 @@
+"""A frozen timm backbone with LoRA and adapters, behind one four-tap interface."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from timm.models import ConvNeXt, Eva, VisionTransformer
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from groundshift.errors import GroundshiftError
+from groundshift.models.network import Normalise
+from groundshift.models.pretrained import create_model
+
+_SHORT_SEQUENCE = 400  # tokens
+
+
+class LoRA(nn.Module):
+    """A low-rank update of a frozen weight, zero at the start."""
+
+    def __init__(self, outputs: int, inputs: int, rank: int) -> None:
+        super().__init__()
+        self.down = nn.Parameter(torch.empty(rank, inputs).uniform_(-(inputs**-0.5), inputs**-0.5))
+        self.up = nn.Parameter(torch.zeros(outputs, rank))
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight + self.up @ self.down
+
+
+class Adapter(nn.Module):
+    """A residual bottleneck after a block, zero at the start."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.down = nn.Linear(channels, width)
+        self.up = nn.Linear(width, channels)
+        nn.init.zeros_(self.up.weight)
+        nn.init.zeros_(self.up.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.ndim == 3:  # a ViT's (B, N, C)
+            return features + self._update(features)
+        return features + self._update(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+    def _update(self, features: Tensor) -> Tensor:
+        update: Tensor = self.up(nn.functional.gelu(self.down(features)))
+        return update
+
+
+def _apply_adapter(block: Any, inputs: object, output: Tensor) -> Tensor:
+    adapter: Callable[[Tensor], Tensor] = block.adapter
+    return adapter(output)
+
+
+class Backbone(nn.Module):
+    """Returns four feature maps: a ViT's blocks at each quarter of its depth, or ConvNeXt's stages."""
+
+    def __init__(self, source: str, pretrained: bool, lora_rank: int, adapter_width: int, vit_stride: int) -> None:
+        super().__init__()
+        self.vit_stride = vit_stride
+        self.model, self.name = create_model(source, pretrained)
+        self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+        self.is_vit = isinstance(self.model, VisionTransformer | Eva)
+        if not self.is_vit and not isinstance(self.model, ConvNeXt):
+            raise GroundshiftError(f"{self.name} is neither a ViT nor a ConvNeXt. Choose a backbone that is.")
+        model: Any = self.model
+        if self.is_vit:
+            self.taps = [max(1, len(model.blocks) * quarter // 4) - 1 for quarter in (1, 2, 3, 4)]
+            self.channels = [model.embed_dim] * 4
+            blocks = [(block, model.embed_dim) for block in model.blocks]
+        else:
+            self.taps = [0, 1, 2, 3]
+            self.channels = [stage["num_chs"] for stage in model.feature_info]
+            stages = zip(model.stages, self.channels, strict=True)
+            blocks = [(block, channels) for stage, channels in stages for block in stage.blocks]
+
+        model.requires_grad_(False)
+        for block, channels in blocks:
+            for layer in [layer for layer in block.modules() if isinstance(layer, nn.Linear) and lora_rank]:
+                update = LoRA(layer.out_features, layer.in_features, lora_rank)
+                parametrize.register_parametrization(layer, "weight", update)
+            if adapter_width:
+                block.adapter = Adapter(channels, adapter_width)
+                block.register_forward_hook(_apply_adapter)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        image = self.normalise(image)
+        if self.is_vit:
+            # One patch per `vit_stride` px whatever the patch size, so the grid lines up with CNN strides.
+            rows, columns = (side // self.vit_stride for side in image.shape[-2:])
+            patch_height, patch_width = self.model.patch_embed.patch_size
+            size = (rows * patch_height, columns * patch_width)
+            image = nn.functional.interpolate(image, size, mode="bilinear", antialias=True)
+            # On a CPU, the fused kernel's backward pass is the slower one for short sequences.
+            plain = self.training and image.device.type == "cpu" and rows * columns <= _SHORT_SEQUENCE
+            for block in self.model.blocks:
+                block.attn.fused_attn = not plain
+        distinct = sorted(set(self.taps))
+        features = self.model.forward_intermediates(image, indices=distinct, norm=self.is_vit, intermediates_only=True)
+        return [features[distinct.index(tap)] for tap in self.taps]

@@ -1,0 +1,37 @@
+"""The networks by name."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.models.network import Network
+from groundshift.models.tripath_dino import TriPathDino
+
+NETWORKS: dict[str, type[Network]] = {
+    "tripath-dino": TriPathDino,
+}
+DEFAULT_MODEL = "tripath-dino"
+
+
+def network_class(model: str) -> type[Network]:
+    if model not in NETWORKS:
+        raise GroundshiftError(f"There is no model called '{model}'. Choose from: {', '.join(NETWORKS)}.")
+    return NETWORKS[model]
+
+
+def network_settings(model: str, given: Mapping[str, Any]) -> Any:
+    settings = network_class(model).Settings
+    known = [field.name for field in fields(settings)]
+    if unknown := [name for name in given if name not in known]:
+        raise GroundshiftError(f"{model} has no setting '{unknown[0]}'. It has: {', '.join(known) or 'none'}.")
+    try:
+        return TypeAdapter(settings).validate_python(given)
+    except ValidationError as error:
+        raise GroundshiftError(f"A setting of {model} is wrong ({describe_invalid(error)}). Correct it.") from error
+
+
+def build_network(model: str, classes: int, settings: Mapping[str, Any], pretrained: bool = True) -> Network:
+    return network_class(model)(classes, network_settings(model, settings), pretrained)
