@@ -1,0 +1,1 @@
+"""Folders of labelled pairs to training samples."""

@@ -1,0 +1,151 @@
+"""A checked data set, whose samples load as 8-bit RGB pairs with a class mask."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundshift.classes import MAX_CLASSES, UNCHANGED, UNKNOWN
+from groundshift.datasets import legends
+from groundshift.datasets.encoding import Encoding, decide_encoding
+from groundshift.datasets.images import read_pixel_size, read_rgb
+from groundshift.datasets.layouts import Sample, find_layout, split_name
+from groundshift.datasets.masks import MaskSurvey, read_mask
+from groundshift.errors import GroundshiftError
+from groundshift.files import fingerprint
+from groundshift.stretch import Stretch
+from groundshift.terminal import tracked
+
+TARGETS = ("after", "before", "transitions")
+
+
+@dataclass(frozen=True)
+class LabelledPair:
+    before: NDArray[np.uint8]  # (3, H, W)
+    after: NDArray[np.uint8]
+    target: NDArray[np.uint8]  # (H, W)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    masks: list[MaskSurvey]
+    digest: str
+    eight_bit: bool
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    splits: dict[str, list[Sample]]
+    encoding: Encoding
+    target: str  # which of SECOND's labels is learned
+    stretch: Stretch
+    _checked: dict[Sample, _Checked]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        names = self.encoding.legend.classes
+        if self.target != "transitions":
+            return names
+        return (names[0], *(f"{before} to {after}" for before in names[1:] for after in names[1:]))
+
+    def split(self, name: str) -> list[Sample]:
+        if split_name(name) not in self.splits:
+            raise GroundshiftError(f"{self.root} has no split '{name}'. It has: {', '.join(self.splits)}.")
+        return self.splits[split_name(name)]
+
+    def shape(self, sample: Sample) -> tuple[int, int]:
+        return self._checked[sample].masks[0].shape
+
+    def class_pixels(self, sample: Sample) -> NDArray[np.int64]:
+        if self.target == "transitions":
+            return np.bincount(self._read_target(sample).ravel(), minlength=UNKNOWN + 1)[: len(self.classes)]
+        return self.encoding.class_pixels(self._checked[sample].masks[0 if self.target == "before" else -1])
+
+    def fingerprint(self, samples: Sequence[Sample]) -> str:
+        """A hash of the samples' files, whatever their names and order."""
+        digests = sorted(self._checked[sample].digest for sample in samples)
+        return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+
+    def pixel_size_m(self, samples: Sequence[Sample]) -> float | None:
+        """The median over some georeferenced samples, if there are any."""
+        sizes = [size for sample in _some(samples) if (size := read_pixel_size(sample.after))]
+        return median(sizes) if sizes else None
+
+    def load(self, sample: Sample) -> LabelledPair:
+        target = self._read_target(sample)
+        images = []
+        for path in (sample.before, sample.after):
+            values, observed = read_rgb(path)
+            images.append(self.stretch.apply(values))
+            if observed is not None:
+                target[~observed] = UNKNOWN
+        return LabelledPair(images[0], images[1], target)
+
+    def _read_target(self, sample: Sample) -> NDArray[np.uint8]:
+        if self.target != "transitions":
+            return self.encoding.decode(read_mask(sample.masks[0 if self.target == "before" else -1]))
+        before, after = (self.encoding.decode(read_mask(path)) for path in sample.masks)
+        target = ((before - 1) * (len(self.encoding.legend.classes) - 1) + after).astype(np.uint8)
+        target[(before == UNCHANGED) & (after == UNCHANGED)] = UNCHANGED
+        contradictory = (before == UNCHANGED) != (after == UNCHANGED)
+        target[contradictory | (before == UNKNOWN) | (after == UNKNOWN)] = UNKNOWN
+        return target
+
+
+def open_dataset(root: Path, target: str = "after") -> Dataset:
+    """Recognise the layout and decode every file once, so that a bad one is named before any training."""
+    layout = find_layout(root)
+    if target not in TARGETS:
+        raise GroundshiftError(f"There is no target '{target}'. Choose from: {', '.join(TARGETS)}.")
+    if target != "after" and layout.kind != "second":
+        raise GroundshiftError(f"The target '{target}' needs a mask for each date, and {root} has one. Leave it out.")
+    samples = [sample for split in layout.splits.values() for sample in split]
+    pool = ThreadPoolExecutor(4)
+    try:
+        checked = dict(zip(samples, tracked(pool.map(_check, samples), "Checking files", len(samples)), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    named = legends.find_legend(root)
+    published = {"xbd": [legends.XBD], "second": [legends.SECOND_COLOURS, legends.SECOND_INDICES]}
+    surveys = [survey for result in checked.values() for survey in result.masks]
+    encoding = decide_encoding(surveys, [named] if named else published.get(layout.kind, []))
+    if target == "transitions" and (len(encoding.legend.classes) - 1) ** 2 >= MAX_CLASSES:
+        raise GroundshiftError(f"{root} has too many classes to learn every transition. Use the target 'after'.")
+    deep = [sample for sample in layout.splits.get("train", samples) if not checked[sample].eight_bit]
+    deep = deep or [sample for sample in samples if not checked[sample].eight_bit]
+    return Dataset(root, layout.splits, encoding, target, _fit_stretch(deep), checked)
+
+
+def _check(sample: Sample) -> _Checked:
+    images = {path: read_rgb(path)[0] for path in (sample.before, sample.after)}
+    masks = [read_mask(path).survey(path) for path in sample.masks]
+    shapes = {path: values.shape[1:] for path, values in images.items()} | {mask.path: mask.shape for mask in masks}
+    height, width = shapes[sample.before]
+    for path, shape in shapes.items():
+        if shape != (height, width):
+            raise GroundshiftError(
+                f"{path} is {shape[1]}x{shape[0]} px, but {sample.before} is {width}x{height}. Make them one size."
+            )
+    return _Checked(masks, fingerprint(shapes), all(values.dtype == np.uint8 for values in images.values()))
+
+
+def _some(samples: Sequence[Sample]) -> Sequence[Sample]:
+    return samples[:: max(1, len(samples) // 64)]
+
+
+def _fit_stretch(samples: Sequence[Sample]) -> Stretch:
+    pooled: list[NDArray[Any]] = []
+    for sample in _some(samples):
+        for values, observed in (read_rgb(sample.before), read_rgb(sample.after)):
+            pixels = values.reshape(3, -1) if observed is None else values[:, observed]
+            if values.dtype != np.uint8:
+                pooled.append(pixels[:, :: max(1, pixels.shape[1] // 10_000)].flatten())
+    return Stretch.fit(np.concatenate(pooled)) if pooled else Stretch()

@@ -1,0 +1,128 @@
+"""Deciding, once for a whole set of masks, what their values mean."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundshift.classes import BINARY_CLASSES, MAX_CLASSES, UNCHANGED, UNKNOWN
+from groundshift.datasets.legends import Legend
+from groundshift.datasets.masks import WHITE, MaskSurvey, StoredMask, describe_code, is_colour
+from groundshift.errors import GroundshiftError
+
+# A few odd pixels in a 0/255 set must not turn all of its change into "unknown".
+_STRAY_RATIO = 500
+
+
+@dataclass(frozen=True)
+class Encoding:
+    legend: Legend
+    palette_colours: bool  # palette files are read by colour, not by index
+
+    def _class_of(self, code: int, palette: dict[int, int]) -> int:
+        return self.legend.values.get(palette.get(code, code) if self.palette_colours else code, UNKNOWN)
+
+    def decode(self, mask: StoredMask) -> NDArray[np.uint8]:
+        def value(code: int) -> int:
+            return UNKNOWN if code == mask.nodata else self._class_of(code, mask.palette)
+
+        if mask.codes.dtype == np.uint8:
+            return np.array([value(code) for code in range(256)], np.uint8).take(mask.codes)
+        target = np.empty(mask.codes.shape, np.uint8)
+        for code in np.unique(mask.codes).tolist():
+            target[mask.codes == code] = value(code)
+        return target
+
+    def class_pixels(self, survey: MaskSurvey) -> NDArray[np.int64]:
+        pixels = np.zeros(UNKNOWN + 1, np.int64)
+        for code, count in survey.pixels.items():
+            pixels[self._class_of(code, survey.palette)] += count
+        return pixels[: len(self.legend.classes)]
+
+    def describe(self) -> str:
+        def meaning(value: int) -> str:
+            return "unknown" if value == UNKNOWN else self.legend.classes[value]
+
+        return ", ".join(
+            f"{describe_code(code).split()[-1]} = {meaning(value)}"
+            for code, value in sorted(self.legend.values.items())
+        )
+
+
+def decide_encoding(surveys: Sequence[MaskSurvey], legends: Sequence[Legend] = (), gaps: bool = False) -> Encoding:
+    """The first of `legends` that explains every mask or, without any, the one that the values imply.
+
+    `gaps` lets class indices skip a number, as a prediction's may.
+    """
+    faults = []
+    for palette_colours in _palette_readings(surveys):
+        files = [(survey, _codes(survey, palette_colours)) for survey in surveys]
+        totals: Counter[int] = Counter()
+        for _, pixels in files:
+            totals.update(pixels)
+        named = [_fit_two_names(legend, totals) for legend in legends]
+        for legend in named or [_implied_legend(totals, gaps)]:
+            strays = [
+                (survey.path, code, pixels[code])
+                for survey, pixels in files
+                for code in pixels
+                if code not in legend.values or (survey.lossy and legend.values[code] == UNKNOWN)
+            ]
+            if not strays:
+                return Encoding(legend, palette_colours)
+            faults.append((sum(count for *_, count in strays), min(strays, key=lambda stray: totals[stray[1]])))
+    path, code, count = min(faults, key=lambda fault: fault[0])[1]
+    raise GroundshiftError(
+        f"{path} holds {describe_code(code)} in {count:,} px, which is not one of this set's classes. Correct "
+        'the mask, or name each value or colour in a classes.json, such as {"0": "unchanged", "#ff0000": "destroyed"}.'
+    )
+
+
+def _palette_readings(surveys: Sequence[MaskSurvey]) -> list[bool]:
+    """Whether to read palette files by colour, in the order to try.
+
+    An image optimiser renumbers indices but keeps colours, so indices come first only where they look deliberate:
+    the same in every file, under real colours, with black (if any) on index 0.
+    """
+    palettes = [survey.palette for survey in surveys if survey.palette]
+    entries = {entry for palette in palettes for entry in palette.items()}
+    if not palettes or any(len(set(palette.values())) < len(palette) for palette in palettes):
+        return [False]
+    if len(entries) > len(dict(entries)):
+        return [True]
+    black_stays = all(index in (UNCHANGED, UNKNOWN) for index, colour in entries if colour == 0)
+    if not black_stays:
+        return [True]
+    return [False, True] if any(is_colour(colour) for _, colour in entries) else [True, False]
+
+
+def _codes(survey: MaskSurvey, palette_colours: bool) -> Counter[int]:
+    pixels: Counter[int] = Counter()
+    for code, count in survey.pixels.items():
+        pixels[survey.palette.get(code, code) if palette_colours else code] += count
+    return pixels
+
+
+def _fit_two_names(legend: Legend, totals: Counter[int]) -> Legend:
+    """Two classes named as 0 and 1 also fit masks that show change as white, or as one colour."""
+    is_binary = legend.values == {0: 0, 1: 1, WHITE: UNKNOWN}
+    return Legend(legend.classes, _change_on_black(totals)) if is_binary and 1 not in totals else legend
+
+
+def _change_on_black(totals: Counter[int]) -> dict[int, int]:
+    changed = max([WHITE, *filter(is_colour, totals)], key=lambda code: totals[code])
+    return {0: UNCHANGED, changed: 1}
+
+
+def _implied_legend(totals: Counter[int], gaps: bool) -> Legend:
+    indices = [code for code in totals if UNCHANGED < code < MAX_CLASSES]
+    if not gaps:
+        indices = [code for code in indices if all(lower in totals for lower in range(1, code))]
+    indexed = sum(totals[code] for code in indices)
+    if indexed and indexed * _STRAY_RATIO >= totals[WHITE]:
+        highest = max(indices)
+        names = ("unchanged", *(f"class {value}" for value in range(1, highest + 1)))
+        return Legend(names if highest > 1 else BINARY_CLASSES, {code: code for code in (*range(highest + 1), UNKNOWN)})
+    return Legend(BINARY_CLASSES, _change_on_black(totals))

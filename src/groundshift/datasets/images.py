@@ -1,0 +1,63 @@
+"""Reading a data set's images. Only TIFF and JPEG 2000 files bring in a geospatial library."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from groundshift.datasets.listing import PLAIN_SUFFIXES
+from groundshift.errors import GroundshiftError
+
+MAX_PIXELS = 8192**2  # of a training image, which is decoded whole
+
+
+@contextmanager
+def open_plain(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise GroundshiftError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+
+
+def is_plain(path: Path) -> bool:
+    return path.suffix.lower() in PLAIN_SUFFIXES
+
+
+def check_size(path: Path, height: int, width: int, limit: int) -> None:
+    if height * width > limit:
+        raise GroundshiftError(
+            f"{path} is {width}x{height} px, and the limit here is {limit:,} pixels. Cut it into tiles."
+        )
+
+
+def read_rgb(path: Path) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """`(3, H, W)` values at their stored depth, and where they were observed (None for everywhere)."""
+    if not is_plain(path):
+        from groundshift.imagery.source import open_source
+
+        with open_source(path) as source:
+            check_size(path, source.grid.height, source.grid.width, MAX_PIXELS)
+            values, observed = source.read()
+        return values, None if observed.all() else observed
+    with open_plain(path) as image:
+        check_size(path, image.height, image.width, MAX_PIXELS)
+        if image.mode.startswith(("I", "F")):
+            return np.stack([np.asarray(image)] * 3), None
+        if not image.has_transparency_data:
+            return np.array(image.convert("RGB")).transpose(2, 0, 1), None
+        values = np.array(image.convert("RGBA")).transpose(2, 0, 1)
+        return values[:3], values[3] > 0
+
+
+def read_pixel_size(path: Path) -> float | None:
+    if is_plain(path):
+        return None
+    from groundshift.imagery.source import open_source
+
+    with open_source(path) as source:
+        return source.grid.pixel_size_m
