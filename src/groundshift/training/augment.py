@@ -1,0 +1,31 @@
+"""Augmentation. Geometry moves both dates and the mask together; light changes each date alone."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2 import functional as TF
+
+from groundshift.training.recipe import Augmentation
+
+
+def augment(
+    images: Tensor, target: Tensor, size: int, settings: Augmentation, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Square 8-bit `images` `(2, 3, S, S)` and their `(S, S)` target, to `size` px."""
+    images = TF.resize(images, [size, size])
+    target = TF.resize(target[None], [size, size], InterpolationMode.NEAREST_EXACT)[0]
+    if settings.flips:
+        turns = int(rng.integers(4))
+        images, target = images.rot90(turns, (-2, -1)), target.rot90(turns, (-2, -1))
+        if rng.random() < 0.5:
+            images, target = images.flip(-1), target.flip(-1)
+    if settings.colour:
+        images = torch.stack([_relight(image, settings.colour, rng) for image in images])
+    return images.contiguous(), target.contiguous()
+
+
+def _relight(image: Tensor, strength: float, rng: np.random.Generator) -> Tensor:
+    for adjust in (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation):
+        image = adjust(image, rng.uniform(1 - strength, 1 + strength))
+    return image

@@ -1,0 +1,62 @@
+"""An endless, seeded sequence of training crops."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from groundshift.classes import UNKNOWN
+from groundshift.datasets.dataset import Dataset, LabelledPair
+from groundshift.datasets.layouts import Sample
+from groundshift.training.augment import augment
+from groundshift.training.recipe import Recipe
+
+_CACHE_BYTES = 500_000_000
+_SMALLEST_CROP = 64
+
+
+class Crops(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
+    """Crop number `i` depends on the seed and `i` alone, so a resumed run sees the same crops."""
+
+    def __init__(self, dataset: Dataset, samples: Sequence[Sample], recipe: Recipe, seed: int) -> None:
+        self._dataset, self._samples, self._settings, self._seed = dataset, samples, recipe.augment, seed
+        shapes = np.array([dataset.shape(sample) for sample in samples])
+        areas = shapes.prod(1)
+        self.size = max(_SMALLEST_CROP, min(recipe.crop, int(shapes.max())))
+        self.per_epoch = max(len(samples), ceil(areas.sum() / self.size**2))
+        self.class_pixels = np.array([dataset.class_pixels(sample) for sample in samples])
+        self._by_area = areas / areas.sum()
+        # The root lets small objects compete with large fields.
+        roots = np.sqrt(self.class_pixels.T)
+        self._by_class = {value: root / root.sum() for value, root in enumerate(roots) if value and root.any()}
+        self._cache: dict[int, LabelledPair] = {}
+        self._cache_room = _CACHE_BYTES // (7 * int(areas.max()))
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        """8-bit images `(2, 3, size, size)` and their target."""
+        rng = np.random.default_rng([self._seed, index])
+        wanted = int(rng.choice(list(self._by_class))) if rng.random() < self._settings.rare_crops else None
+        pair = self._load(int(rng.choice(len(self._samples), p=self._by_class[wanted] if wanted else self._by_area)))
+        shape = np.array(pair.target.shape)
+        side = min(round(self.size * self._settings.zoom ** rng.uniform(-1, 1)), max(self.size, int(shape.min())))
+        if wanted and (places := np.flatnonzero(pair.target == wanted)).size:
+            centre = np.array(np.unravel_index(rng.choice(places), pair.target.shape))
+            corner = centre - rng.integers(side // 8, side - side // 8, 2)
+        else:  # reaching past the edges and clipping shows the borders as often as the middle
+            corner = rng.integers(-side // 4, np.maximum(shape - side, 0) + side // 4 + 1)
+        top, left = corner.clip(0, np.maximum(shape - side, 0))
+        window = np.s_[..., top : top + side, left : left + side]
+
+        images = torch.from_numpy(np.stack([pair.before[window], pair.after[window]]))
+        target = torch.from_numpy(pair.target[window])
+        padding = (0, side - target.shape[1], 0, side - target.shape[0])
+        return augment(F.pad(images, padding), F.pad(target, padding, value=UNKNOWN), self.size, self._settings, rng)
+
+    def _load(self, index: int) -> LabelledPair:
+        pair = self._cache.get(index) or self._dataset.load(self._samples[index])
+        if len(self._cache) < self._cache_room:
+            self._cache[index] = pair
+        return pair

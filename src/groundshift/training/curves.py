@@ -1,0 +1,33 @@
+"""The training log as a table and as a plot."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from groundshift.files import replacing, write_csv
+
+LOGGED_SCORES = {"f1": "F1", "fscd": "Fscd", "miou": "mIoU", "sek": "SeK"}
+_COLUMNS = ("step", "epoch", "seconds", "learning_rate", "loss", *(f"val_{name}" for name in LOGGED_SCORES))
+
+
+def write_log(path: Path, log: list[dict[str, float]]) -> None:
+    write_csv(path, _COLUMNS, log)
+
+
+def plot_curves(path: Path, log: list[dict[str, float]], best_step: int, multi_class: bool) -> None:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    loss, scores = figure.subplots(1, 2, sharex=True)
+    loss.plot([row["epoch"] for row in log], [row["loss"] for row in log])
+    loss.set(title="Training loss", xlabel="Epoch", xlim=(0, None), ylim=(0, None))
+    validated = [row for row in log if "val_f1" in row]
+    for name in LOGGED_SCORES if multi_class else ("f1", "miou"):
+        values = [row[f"val_{name}"] for row in validated]
+        scores.plot([row["epoch"] for row in validated], values, "o-", markersize=4, label=LOGGED_SCORES[name])
+    kept = next(row["epoch"] for row in validated if row["step"] == best_step)
+    scores.axvline(kept, color="grey", linestyle=":", label="Kept")
+    scores.set(title="Validation", xlabel="Epoch", ylim=(-0.05, 1))
+    scores.legend()
+    for axes in (loss, scores):
+        axes.grid(alpha=0.3)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=110)

@@ -1,0 +1,100 @@
+"""Recipes: small TOML files that say how to train. docs/training.md explains each setting."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+
+from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.files import read_text
+from groundshift.models.catalogue import DEFAULT_MODEL, network_class, network_settings
+
+_FOLDER = Path(__file__).with_name("recipes")
+_strict = with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
+Side = Annotated[int, Field(ge=64, le=4096)]
+
+
+@_strict
+@dataclass(frozen=True)
+class LossWeights:
+    focal: Amount = 0
+    dice: Amount = 0
+    lovasz: Amount = 0
+    cross_entropy: Amount = 0
+
+    def __post_init__(self) -> None:
+        if not (self.focal or self.dice or self.lovasz or self.cross_entropy):
+            raise ValueError("at least one weight must be above 0")
+
+
+@_strict
+@dataclass(frozen=True)
+class Augmentation:
+    flips: bool = True
+    zoom: Annotated[float, Field(ge=1, le=4)] = 1
+    colour: Share = 0
+    rare_crops: Share = 0
+
+
+@_strict
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    epochs: Annotated[int, Field(ge=1)]
+    batch_size: Annotated[int, Field(ge=1, le=4096)]
+    crop: Side
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    weight_decay: Amount
+    loss: LossWeights
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    tile: Side = 512
+    augment: Augmentation = Augmentation()
+    network: dict[str, Any] = field(default_factory=dict)
+
+
+def load_recipe(source: str | Path = "default", model: str | None = None, backbone: str | None = None) -> Recipe:
+    """A named recipe or a file, laid over the model's default recipe."""
+    is_named = str(source).lower() in ("default", "paper")
+    given = {} if is_named else _read(Path(source))
+    if model and str(given.get("model", model)).lower() != model.lower():
+        raise GroundshiftError(f"{source} is a recipe for {given['model']}, not {model}. Leave out one of the two.")
+    model = str(model or given.get("model", DEFAULT_MODEL)).lower()
+    network_class(model)
+    if str(source).lower() == "paper":
+        if not (_FOLDER / f"{model}-paper.toml").is_file():
+            raise GroundshiftError(f"{model} has no recipe called 'paper'. Use the default, or a recipe file.")
+        given = _read(_FOLDER / f"{model}-paper.toml")
+
+    merged = _read(_FOLDER / f"{model}.toml")
+    for key, value in given.items():
+        is_table = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        # A [loss] table stands whole: a term left out of it is a term not wanted.
+        merged[key] = merged[key] | value if is_table and key != "loss" else value
+    try:
+        recipe = TypeAdapter(Recipe).validate_python(merged | {"model": model})
+    except ValidationError as error:
+        raise GroundshiftError(f"The recipe {source} is wrong ({describe_invalid(error)}). Correct it.") from error
+    if backbone:
+        recipe.network["backbone"] = backbone
+    network_settings(model, recipe.network)
+    return recipe
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise GroundshiftError(f"There is no recipe '{path}'. Give 'default', 'paper' or a TOML file.")
+    try:
+        return _lower_keys(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise GroundshiftError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key.lower().replace("-", "_"): _lower_keys(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+    }

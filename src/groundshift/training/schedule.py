@@ -1,0 +1,42 @@
+"""How far a run has come, by epochs or by the clock, and the learning rate there."""
+
+from dataclasses import dataclass
+from math import cos, pi
+
+from groundshift.training.state import Progress
+
+VALIDATION_SHARE = 0.1  # of a time budget
+_MOST_VALIDATIONS = 20
+_CLOSING_SECONDS = 4  # the last checkpoint and the plot
+
+
+def learning_rate_factor(done: float, warmup: float) -> float:
+    """A linear rise, then a half cosine. The floor keeps the first and last steps from being wasted."""
+    factor = done / warmup if done < warmup else (1 + cos(pi * (done - warmup) / (1 - warmup))) / 2
+    return max(factor, 0.01)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`epochs`, validating after each, or `minutes` with validation included."""
+
+    epochs: int | None
+    minutes: float | None
+
+    def plan_validation(self, pairs: int, seconds_per_pair: float) -> tuple[int, int]:
+        """How many times to validate, and on how many pairs."""
+        if self.minutes is None:
+            return self.epochs or 1, pairs
+        affordable = int(VALIDATION_SHARE * self.minutes * 60 / seconds_per_pair)
+        return min(max(affordable // pairs, 1), _MOST_VALIDATIONS), min(max(affordable, 4), pairs)
+
+    def done(self, progress: Progress, steps_per_epoch: int) -> float:
+        """The share of the training steps taken, from 0 to 1."""
+        if self.minutes is None:
+            return progress.step / ((self.epochs or 1) * steps_per_epoch)
+        to_validate = (progress.validations_planned - progress.validations) * progress.validation_seconds
+        left = self.minutes * 60 - progress.seconds - 1.1 * to_validate - _CLOSING_SECONDS
+        if not progress.step:
+            return 0
+        step_seconds = progress.training_seconds / progress.step
+        return 1 if left < step_seconds else progress.training_seconds / (progress.training_seconds + left)

@@ -1,0 +1,85 @@
+"""The suite that every network passes."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+import torch
+from helpers import CLASSES, planted_pair
+
+from groundshift.evaluation.metrics import compute_scores, confusion_matrix
+from groundshift.models.catalogue import NETWORKS, build_network
+from groundshift.models.checkpoint import ModelCard, load_checkpoint, save_checkpoint
+from groundshift.training.losses import total_loss
+from groundshift.training.recipe import LossWeights
+
+VARIANTS = [
+    *((model, {}) for model in NETWORKS),
+    ("tripath-dino", {"third_path": False}),
+    ("tripath-dino", {"mlha": False}),
+    ("tripath-dino", {"third_path": False, "mlha": False, "detail": False}),
+    ("tripath-dino", {"backbone": "test_convnext"}),
+    ("tripath-dino", {"backbone": "test_convnext", "detail": False}),
+]
+
+
+@pytest.fixture(params=VARIANTS, ids=lambda variant: "-".join([variant[0], *map(str, variant[1].items())]))
+def model(request, tiny_network, random_weights):
+    name, settings = request.param
+    if "backbone" in settings:
+        settings = settings | {"backbone": f"{settings['backbone']}={random_weights(settings['backbone'])}"}
+    torch.manual_seed(0)
+    return name, build_network(name, len(CLASSES), (tiny_network if name == "tripath-dino" else {}) | settings)
+
+
+def batch(count=2):
+    pairs = zip(*map(planted_pair, range(count)), strict=True)
+    before, after, target = (torch.from_numpy(np.stack(part)) for part in pairs)
+    return before.permute(0, 3, 1, 2) / 255, after.permute(0, 3, 1, 2) / 255, target
+
+
+def take_steps(network, count, learning_rate=3e-3):
+    before, after, target = batch()
+    optimiser = torch.optim.AdamW(network.train().parameters(), learning_rate)
+    for _ in range(count):
+        optimiser.zero_grad()
+        total_loss(network(before, after), target, LossWeights(dice=1, cross_entropy=1), torch.ones(3)).backward()
+        optimiser.step()
+
+
+@torch.no_grad()
+def test_any_size(model):
+    network = model[1].eval()
+    for height, width in ((1, 1), (31, 70), (97, 33)):
+        logits = network(torch.rand(1, 3, height, width), torch.rand(1, 3, height, width))
+        assert logits.shape == (1, len(CLASSES), height, width)
+        assert logits.isfinite().all()
+
+
+def test_every_trainable_parameter_learns_and_frozen_ones_stay(model):
+    network = model[1]
+    start = {name: parameter.clone() for name, parameter in network.named_parameters()}
+    take_steps(network, 2)  # LoRA's and the adapters' first halves get a gradient once their second halves leave zero
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad:
+            assert parameter.grad is not None and parameter.grad.any(), name
+        else:
+            assert torch.equal(parameter, start[name]), name
+
+
+def test_output_is_identical_after_save_and_load(model, tmp_path):
+    name, network = model
+    take_steps(network, 1)
+    save_checkpoint(tmp_path, network, ModelCard(name, asdict(network.settings), tuple(CLASSES), {}))
+    loaded, card = load_checkpoint(tmp_path)
+    before, after, _ = batch()
+    assert card.classes == tuple(CLASSES)
+    assert torch.equal(loaded(before, after), network.eval()(before, after))
+
+
+def test_overfits_a_few_pairs(model):
+    network = model[1]
+    take_steps(network, 80)
+    before, after, target = batch()
+    predicted = network.eval()(before, after).argmax(1).to(torch.uint8)
+    assert compute_scores(confusion_matrix(predicted.numpy(), target.numpy(), 3), CLASSES).fscd > 0.85
