@@ -1,0 +1,66 @@
+"""Results as text."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from groundshift.evaluation.metrics import Scores
+
+_METRICS = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "iou": "IoU",
+    "oa": "OA",
+    "miou": "mIoU",
+    "sek": "SeK",
+    "fscd": "Fscd",
+}
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Names to the left and figures to the right. Never wrapped or cut, so that it can be piped."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip() for name, *figures in rows
+    )
+
+
+def format_scores(scores: "Scores", as_json: bool) -> str:
+    baseline = scores.all_unchanged()
+    if as_json:
+        return json.dumps(scores.as_dict() | {"all_unchanged": {name: getattr(baseline, name) for name in _METRICS}})
+    overall = [["", "Score", "All unchanged"]]
+    overall += [
+        [label, f"{getattr(scores, name):.6f}", f"{getattr(baseline, name):.6f}"] for name, label in _METRICS.items()
+    ]
+    per_class = [["Class", "Precision", "Recall", "F1", "IoU", "True pixels"]]
+    per_class += [
+        [
+            entry.name,
+            *(f"{figure:.4f}" for figure in (entry.precision, entry.recall, entry.f1, entry.iou)),
+            f"{entry.pixels:,}",
+        ]
+        for entry in scores.classes
+    ]
+    protocol = ", ".join(f"{key.replace('_', ' ')}: {value}" for key, value in scores.protocol.items())
+    parts = [table(overall), table(per_class), f"Protocol: {protocol}"]
+    if scores.collapsed:
+        parts.append('The prediction has collapsed: it is "unchanged" nearly everywhere.')
+    return "\n\n".join(parts)
+
+
+def format_summary(summary: dict[str, Any]) -> str:
+    rows = [["Class", "Pixels", "Area (m2)", "Regions"]]
+    for entry in (*summary["classes"], summary["not_observed"] | {"name": "not observed"}):
+        area = "-" if entry["area_m2"] is None else f"{entry['area_m2']:,.0f}"
+        rows.append(
+            [
+                entry["name"],
+                f"{entry['pixels']:,}",
+                area,
+                f"{entry['regions']:,}" if entry.get("value") else "",
+            ]
+        )
+    return table(rows)

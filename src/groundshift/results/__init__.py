@@ -1,0 +1,1 @@
+"""What `detect` writes: rasters, polygons, areas and the summary."""

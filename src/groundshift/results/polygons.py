@@ -1,0 +1,75 @@
+"""changes.gpkg, and the totals of each class, from one pass over the finished rasters."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import shapely
+from numpy.typing import NDArray
+from pyogrio.raw import write
+
+from groundshift.classes import UNKNOWN
+from groundshift.imagery.grid import Grid
+from groundshift.results.regions import Region, RegionTracer
+from groundshift.terminal import tracked
+
+_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Indexed by the raster's values, 0 to 255."""
+
+    pixels: NDArray[np.int64]
+    area_m2: NDArray[np.float64] | None
+    regions: NDArray[np.int64]
+
+
+def write_polygons(path: Path, change: Path, confidence: Path, grid: Grid, classes: Sequence[str]) -> Totals:
+    size = UNKNOWN + 1
+    pixels, area_m2, regions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, np.int64)
+    tracer = RegionTracer(grid.height, grid.width)
+    has_areas = grid.pixel_size_m is not None
+    blocks = grid.blocks(_BLOCK)
+    _append(path, [], grid, classes)  # a scene without change still has its layer
+    with rasterio.open(change) as classes_file, rasterio.open(confidence) as percent_file:
+        for window in tracked(blocks, "Tracing regions", len(blocks)):
+            place = rasterio.windows.Window.from_slices(*window)
+            values = classes_file.read(1, window=place)
+            if (areas := grid.pixel_areas(window)) is None:
+                areas = np.zeros(values.shape)
+            pixels += np.bincount(values.ravel(), minlength=size)
+            area_m2 += np.bincount(values.ravel(), areas.ravel(), minlength=size)
+            if finished := tracer.add(window, values, percent_file.read(1, window=place), areas):
+                regions += np.bincount([region.value for region in finished], minlength=size)
+                _append(path, finished, grid, classes)
+    return Totals(pixels, area_m2 if has_areas else None, regions)
+
+
+def _append(path: Path, regions: Sequence[Region], grid: Grid, classes: Sequence[str]) -> None:
+    outlines = np.array([region.outline for region in regions], object)
+    placed = shapely.transform(outlines, grid.place, interleaved=False)
+    columns = {
+        "class": np.array([classes[region.value] for region in regions], object),
+        "value": np.array([region.value for region in regions], np.int32),
+        "pixels": np.array([region.pixels for region in regions], np.int64),
+        "area_m2": np.array([region.area_m2 if grid.pixel_size_m else np.nan for region in regions], float),
+        "confidence": np.array([round(region.confidence_sum / region.pixels, 1) for region in regions], float),
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")  # plain PNGs are mapped in pixels
+        write(
+            str(path),
+            shapely.to_wkb(placed),
+            list(columns.values()),
+            list(columns),
+            layer="changes",
+            driver="GPKG",
+            geometry_type="Polygon",
+            crs=grid.crs.to_wkt() if grid.crs else None,
+            append=path.exists(),
+            dataset_options={"VERSION": "1.2"},  # which every QGIS 3 opens without a warning
+        )

@@ -1,0 +1,82 @@
+"""A finished result folder, as Python sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from groundshift.errors import GroundshiftError
+from groundshift.files import read_json
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.source import open_raster
+from groundshift.pictures import add_class_legend, colourise, show
+from groundshift.results.summary import FORMAT_VERSION
+
+CHANGE = "change.tif"
+CONFIDENCE = "confidence.tif"
+POLYGONS = "changes.gpkg"
+TABLE = "summary.csv"
+SUMMARY = "summary.json"
+_PREVIEW_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        summary = read_json(self.folder / SUMMARY)
+        if not isinstance(summary, dict) or summary.get("format_version") != FORMAT_VERSION:
+            raise GroundshiftError(
+                f"{self.folder / SUMMARY} is not a groundshift summary of format {FORMAT_VERSION}. "
+                "Upgrade groundshift, or choose another folder."
+            )
+        return summary
+
+    @property
+    def classes(self) -> list[str]:
+        return [entry["name"] for entry in self.summary["classes"]]
+
+    @cached_property
+    def _grid(self) -> Grid:
+        with open_raster(self.folder / CHANGE) as raster:
+            return Grid.of(raster)
+
+    @property
+    def crs(self) -> CRS | None:
+        return self._grid.crs
+
+    @property
+    def transform(self) -> Affine:
+        return self._grid.transform
+
+    def read_change(self) -> NDArray[np.uint8]:
+        """The whole class map: 0 unchanged, 255 not observed."""
+        return self._read(CHANGE)
+
+    def read_confidence(self) -> NDArray[np.uint8]:
+        return self._read(CONFIDENCE)
+
+    def _read(self, name: str, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        with open_raster(self.folder / name) as raster:
+            return np.asarray(raster.read(1, out_shape=shape), np.uint8)
+
+    def _repr_png_(self) -> bytes:
+        step = max(1, max(self._grid.height, self._grid.width) // _PREVIEW_SIDE)
+        classes = self._read(CHANGE, (max(1, self._grid.height // step), max(1, self._grid.width // step)))
+        figure = Figure(figsize=(6, 6.4), layout="constrained")
+        show(figure.subplots(), colourise(classes), "Change")
+        add_class_legend(
+            figure, self.classes, unknown="not observed" if self.summary["not_observed"]["pixels"] else None
+        )
+        picture = BytesIO()
+        figure.savefig(picture, format="png")
+        return picture.getvalue()

@@ -1,0 +1,42 @@
+"""summary.json and summary.csv."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from groundshift.classes import UNKNOWN
+from groundshift.files import write_csv, write_json
+from groundshift.imagery.grid import Grid
+from groundshift.results.polygons import Totals
+
+FORMAT_VERSION = 1
+
+
+def write_summary(
+    path: Path, table: Path, grid: Grid, classes: Sequence[str], totals: Totals, provenance: dict[str, Any]
+) -> None:
+    def extent(value: int) -> dict[str, Any]:
+        area = None if totals.area_m2 is None else round(float(totals.area_m2[value]), 2)
+        return {"pixels": int(totals.pixels[value]), "area_m2": area}
+
+    rows = [
+        {"value": value, "name": name, **extent(value), "regions": int(totals.regions[value])}
+        for value, name in enumerate(classes)
+    ]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "classes": rows,
+        "not_observed": extent(UNKNOWN),
+        "grid": {
+            "width": grid.width,
+            "height": grid.height,
+            "crs": grid.crs.to_string() if grid.crs else None,
+            "transform": list(grid.transform)[:6] if grid.georeferenced else None,
+            "pixel_size_m": grid.pixel_size_m,
+        },
+        **provenance,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    write_csv(table, list(rows[0]), rows)
+    write_json(path, summary)

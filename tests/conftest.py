@@ -1,0 +1,77 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+import timm
+import torch
+from helpers import CLASSES, write_pairs
+from hypothesis import settings
+from safetensors.torch import save_file
+
+import groundshift
+from groundshift.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def random_weights(tmp_path_factory):
+    """A timm architecture's name to a file of random weights for it."""
+    folder = tmp_path_factory.mktemp("weights")
+
+    def write(name):
+        path = folder / f"{name}.safetensors"
+        if not path.exists():
+            torch.manual_seed(0)
+            save_file(timm.create_model(name).state_dict(), path)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def tiny_network(random_weights):
+    """Settings of a Tri-path DINO that trains in seconds and downloads nothing."""
+    return {
+        "backbone": f"test_vit={random_weights('test_vit')}",
+        "detail_backbone": f"test_resnet={random_weights('test_resnet')}",
+        "width": 48,
+    }
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory, tiny_network):
+    path = tmp_path_factory.mktemp("recipe") / "tiny.toml"
+    network = "\n".join(f"{key} = {json.dumps(value)}" for key, value in tiny_network.items())
+    path.write_text(f"crop = 64\ntile = 128\nbatch_size = 4\nlearning_rate = 1e-2\n[network]\n{network}\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def squares(tmp_path_factory):
+    """A three-class data set with all three splits."""
+    root = tmp_path_factory.mktemp("squares")
+    for split, count, first_seed in (("train", 16, 0), ("val", 3, 100), ("test", 3, 200)):
+        write_pairs(root / split, [f"{split}{number}" for number in range(count)], first_seed=first_seed)
+    (root / "classes.json").write_text(json.dumps(CLASSES))
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, squares, tiny_recipe):
+    return groundshift.train(squares, tmp_path_factory.mktemp("run"), recipe=tiny_recipe, epochs=15)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["groundshift", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run

@@ -1,0 +1,114 @@
+"""Known maps in; rasters, polygons and totals out."""
+
+import csv
+
+import geopandas
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from helpers import CLASSES, UTM
+from hypothesis import given
+from hypothesis import strategies as st
+from pyproj import Geod
+from rasterio import Affine, features
+from rasterio.crs import CRS
+from scipy import ndimage
+
+from groundshift.imagery.grid import Grid
+from groundshift.results import polygons
+from groundshift.results.folder import write_result
+from groundshift.results.regions import RegionTracer
+
+
+def write(folder, classes, crs=UTM["crs"], transform=UTM["transform"], names=CLASSES):
+    grid = Grid(*classes.shape, transform, CRS.from_user_input(crs))
+    confidence = np.where(classes == 255, 255, 60 + 10 * classes).astype(np.uint8)
+    pieces = [(window, classes[window], confidence[window]) for window in grid.blocks(50)]
+    return write_result(folder, grid, names, pieces, {})
+
+
+@given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 30), st.integers(3, 12))
+def test_regions_do_not_depend_on_the_blocks(seed, height, width, block):
+    rng = np.random.default_rng(seed)
+    classes = rng.choice(np.array([0, 1, 2, 255], np.uint8), (height, width), p=[0.2, 0.6, 0.15, 0.05])
+    confidence = rng.integers(0, 101, classes.shape, np.uint8)
+    tracer = RegionTracer(height, width)
+    regions = [
+        region
+        for window in Grid(height, width, Affine.identity(), None).blocks(block)
+        for region in tracer.add(window, classes[window], confidence[window], np.full(classes[window].shape, 2.0))
+    ]
+    assert len(regions) == sum(ndimage.label(classes == value)[1] for value in (1, 2))
+    for region in regions:
+        assert isinstance(region.outline, shapely.Polygon) and region.outline.is_valid
+        inside = features.geometry_mask([region.outline], classes.shape, Affine.identity(), invert=True)
+        assert (classes[inside] == region.value).all()
+        assert (region.pixels, region.area_m2) == (inside.sum(), 2 * inside.sum())
+        assert region.confidence_sum == confidence[inside].sum()
+
+
+def test_raster_polygons_and_totals_agree(tmp_path, monkeypatch):
+    monkeypatch.setattr(polygons, "_BLOCK", 64)
+    classes = np.zeros((130, 150), np.uint8)
+    classes[50:80, 50:80], classes[3:6, 140:], classes[100:110, 5:9], classes[125:] = 1, 2, 2, 255
+    result = write(tmp_path, classes)
+    assert np.array_equal(result.read_change(), classes)
+    rows = result.summary["classes"]
+    assert [(row["pixels"], row["regions"]) for row in rows[1:]] == [(900, 1), (70, 2)]
+    assert result.summary["not_observed"]["pixels"] == 750
+
+    layer = geopandas.read_file(tmp_path / "changes.gpkg")
+    assert layer.crs == UTM["crs"]
+    assert layer.groupby("class").area_m2.sum().to_dict() == pytest.approx(
+        {r["name"]: r["area_m2"] for r in rows[1:]}, abs=0.01
+    )
+    roof = layer[layer["class"] == "red roof"].iloc[0]
+    assert roof.geometry.equals(shapely.box(500_025, 3_499_960, 500_040, 3_499_975)) and roof.confidence == 70
+    with (tmp_path / "summary.csv").open() as file:
+        assert list(csv.DictReader(file)) == [{key: str(value) for key, value in row.items()} for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:4326", Affine(1e-5, 0, 10, 0, -1e-5, 60)),
+        ("EPSG:4326", Affine(0.05, 0, 10, 0, -0.05, 60)),
+        ("EPSG:3857", Affine(1, 0, 1e6, 0, -1, 8.4e6)),
+        ("EPSG:2263", Affine(2, 0, 1e6, 0, -3, 2e5)),
+        ("EPSG:32636", UTM["transform"] @ Affine.rotation(30)),
+    ],
+    ids=["degrees", "coarse degrees", "web mercator", "feet", "rotated"],
+)
+def test_areas_are_true_square_metres(tmp_path, crs, transform):
+    classes = np.zeros((100, 100), np.uint8)
+    classes[:30, 10:20] = 1
+    result = write(tmp_path, classes, crs, transform)
+    outline = geopandas.read_file(tmp_path / "changes.gpkg").to_crs(4326).geometry[0]
+    expected = abs(Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
+    assert result.summary["classes"][1]["area_m2"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_rasters_are_cloud_optimised_with_colours_and_no_invented_class(tmp_path):
+    write(tmp_path, np.resize(np.array([0, 2, 2, 0, 255], np.uint8), (600, 1)).repeat(600, 1))
+    for name in ("confidence.tif", "change.tif"):
+        with rasterio.open(tmp_path / name) as file:
+            assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+            assert (file.nodata, file.dtypes, file.transform) == (255, ("uint8",), UTM["transform"])
+    with rasterio.open(tmp_path / "change.tif", overview_level=0) as file:
+        assert set(np.unique(file.read())) <= {0, 2, 255}
+        assert len({file.colormap(1)[value] for value in range(3)}) == 3
+
+
+def test_no_change_gives_an_empty_layer(tmp_path):
+    write(tmp_path, np.zeros((5, 5), np.uint8))
+    layer = geopandas.read_file(tmp_path / "changes.gpkg")
+    assert layer.empty and {"class", "area_m2", "confidence"} <= set(layer.columns)
+
+
+def test_class_names_stay_text(tmp_path):
+    result = write(tmp_path, np.ones((5, 5), np.uint8), names=["unchanged", "=1+1", "détruit $\\x$"])
+    with (tmp_path / "summary.csv").open(encoding="utf-8-sig") as file:
+        assert [row["name"] for row in csv.DictReader(file)] == ["unchanged", "'=1+1", "détruit $\\x$"]
+    assert result.classes[1] == "=1+1"
+    assert result._repr_png_().startswith(b"\x89PNG")

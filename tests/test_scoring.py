@@ -1,0 +1,84 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import rasterio
+from helpers import CLASSES, SHARED, black_and_white, needs_shared, planted_pair, save, save_geotiff, write_pairs
+
+import groundshift
+from groundshift import GroundshiftError
+
+MASK = planted_pair(0)[2]
+
+
+@needs_shared
+def test_cgnets_published_predictions(cli):
+    scores = json.loads(cli("score", SHARED / "levir-cd-cgnet", SHARED / "levir-cd/test/label", "--json").out)
+    assert scores["confusion"] == [[3966359, 12765], [13790, 201390]]
+    assert scores["f1"] == pytest.approx(0.938149, abs=1e-6)
+
+
+def test_folders_are_pooled_not_averaged_and_each_has_its_own_encoding(tmp_path):
+    small, large = np.zeros((2, 10, 10), np.uint8)
+    small[0, 0], large[:9] = 1, 1
+    for name, predicted, true in (("a", 0 * small, small), ("b", large, large)):
+        save(tmp_path / f"predicted/{name.upper()}.bmp", predicted)
+        save(tmp_path / f"true/{name}.png", true * 255)
+    assert groundshift.score(tmp_path / "predicted", tmp_path / "true").f1 == pytest.approx(180 / 181)
+
+
+def test_the_wrong_class_costs_fscd_and_not_f1(tmp_path):
+    (tmp_path / "classes.json").write_text(json.dumps(CLASSES))
+    truth = save(tmp_path / "truth.png", MASK)
+    scores = groundshift.score(save(tmp_path / "out/map.png", np.where(MASK, 2, 0).astype(np.uint8)), truth)
+    assert (scores.f1, scores.fscd) == (1, 0.5)
+    assert [entry.name for entry in scores.classes] == CLASSES
+
+
+def test_black_and_white_on_either_side_is_scored_as_any_change(tmp_path):
+    classes, binary = save(tmp_path / "classes.png", MASK), save(tmp_path / "binary.png", black_and_white(MASK))
+    assert groundshift.score(classes, binary).fscd == groundshift.score(binary, classes).fscd == 1
+
+
+def test_unobserved_pixels_are_left_out_and_counted(tmp_path):
+    predicted = np.where(MASK == 2, 255, MASK).astype(np.uint8)
+    scores = groundshift.score(save_geotiff(tmp_path / "a.tif", predicted, nodata=255), save(tmp_path / "b.png", MASK))
+    assert scores.f1 == 1 and scores.protocol["unmapped_pixels"] == 400
+
+
+def test_masks_that_do_not_line_up_are_refused(tmp_path):
+    truth = save_geotiff(tmp_path / "truth/a.tif", MASK)
+    moved = save_geotiff(tmp_path / "moved/b.tif", MASK, transform=rasterio.Affine(0.5, 0, 500_005, 0, -0.5, 3_500_000))
+    for prediction, true, message in (
+        (moved, truth, "10.0 px apart"),
+        (save(tmp_path / "small.png", MASK[:9]), truth, "64x9 px"),
+        (moved.parent, truth.parent, "has no partner"),
+        (moved.parent, truth, "two masks, or two folders"),
+    ):
+        with pytest.raises(GroundshiftError, match=message):
+            groundshift.score(prediction, true)
+
+
+def test_evaluate_prints_the_fixed_keys(trained, squares, cli):
+    scores = json.loads(cli("evaluate", trained.folder, squares, "--json").out)
+    assert all(0.3 < scores[key] <= 1 for key in ("precision", "recall", "f1", "iou", "oa", "miou", "sek", "fscd"))
+    assert [entry["name"] for entry in scores["classes"]] == CLASSES
+    assert scores["all_unchanged"]["oa"] == 1 - 800 / 64**2
+
+
+def test_evaluate_matches_classes_by_name(trained, squares, tmp_path):
+    expected = groundshift.evaluate(trained, squares)
+    shutil.copytree(squares / "test", tmp_path / "test")
+    names = ["test0", "test1", "test2"]
+    write_pairs(tmp_path / "test", names, encode=np.array([0, 2, 1], np.uint8).__getitem__, first_seed=200)
+    (tmp_path / "classes.json").write_text('["unchanged", "Blue tent", "red roof"]')
+    assert groundshift.evaluate(trained, tmp_path).confusion == expected.confusion
+
+    (tmp_path / "classes.json").write_text('["unchanged", "flood", "fire"]')
+    with pytest.raises(GroundshiftError, match="The model knows the classes"):
+        groundshift.evaluate(trained, tmp_path)
+
+    (tmp_path / "classes.json").unlink()
+    write_pairs(tmp_path / "test", names, encode=black_and_white, first_seed=200)
+    assert groundshift.evaluate(trained, tmp_path).f1 == expected.f1
