@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import timm
 import torch
-from helpers import CLASSES, write_pairs
+from helpers import CLASSES, TINY_TRAINING, write_pairs
 from hypothesis import settings
 from safetensors.torch import save_file
 
@@ -42,10 +42,22 @@ def tiny_network(random_weights):
 
 
 @pytest.fixture(scope="session")
+def tiny_settings(tiny_network, random_weights):
+    return {
+        "tripath-dino": tiny_network,
+        "mscanet": {"width": 8},
+        "fc-siam-diff": {"dropout": 0},
+        "snunet": {"width": 8},
+        "bit": {"backbone": f"test_resnet={random_weights('test_resnet')}"},
+        "changeformer": {"widths": [16, 32, 32, 64], "decoder_width": 16},
+    }
+
+
+@pytest.fixture(scope="session")
 def tiny_recipe(tmp_path_factory, tiny_network):
     path = tmp_path_factory.mktemp("recipe") / "tiny.toml"
     network = "\n".join(f"{key} = {json.dumps(value)}" for key, value in tiny_network.items())
-    path.write_text(f"crop = 64\ntile = 128\nbatch_size = 4\nlearning_rate = 1e-2\n[network]\n{network}\n")
+    path.write_text(f'model = "tripath-dino"\n{TINY_TRAINING}[network]\n{network}\n')
     return path
 
 

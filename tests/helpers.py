@@ -12,6 +12,7 @@ from PIL import Image
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are not beside the checkout")
 CLASSES = ["unchanged", "red roof", "blue tent"]
+TINY_TRAINING = "crop = 64\ntile = 128\nbatch_size = 4\nlearning_rate = 1e-2\n"
 UTM = {"crs": "EPSG:32636", "transform": rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 3_500_000)}
 
 

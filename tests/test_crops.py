@@ -19,12 +19,13 @@ def crops_of(root, pairs, seed=0, **augmentation):
 
 def test_both_dates_and_the_mask_move_together(tmp_path):
     _, after, mask = planted_pair(0, 128, 192)
-    crops = crops_of(tmp_path, [(after, after, mask)], zoom=1.5, rare_crops=0.5)
+    crops = crops_of(tmp_path, [(after, after, mask)], zoom=1.5, rotate=40, rare_crops=0.5)
     for index in range(30):
         images, target = crops[index]
         assert torch.equal(images[0], images[1])
+        assert (target[images.sum((0, 1)) == 0] == 255).float().mean().nan_to_num(1) > 0.9  # rotated-in corners
         for value, band in ((1, 0), (2, 2)):
-            assert ((images[0, band] > 165) == (target == value)).float().mean() > 0.98
+            assert ((images[0, band] > 165) == (target == value)).float().mean() > 0.97
 
 
 def test_flips_give_all_eight_orientations_and_light_differs_by_date(tmp_path):

@@ -15,6 +15,8 @@ from groundshift.training.recipe import LossWeights
 
 VARIANTS = [
     *((model, {}) for model in NETWORKS),
+    ("mscanet", {"cross_attention": False}),
+    ("mscanet", {"cross_attention": False, "semantic_map": False}),
     ("tripath-dino", {"third_path": False}),
     ("tripath-dino", {"mlha": False}),
     ("tripath-dino", {"third_path": False, "mlha": False, "detail": False}),
@@ -24,12 +26,12 @@ VARIANTS = [
 
 
 @pytest.fixture(params=VARIANTS, ids=lambda variant: "-".join([variant[0], *map(str, variant[1].items())]))
-def model(request, tiny_network, random_weights):
+def model(request, tiny_settings, random_weights):
     name, settings = request.param
     if "backbone" in settings:
         settings = settings | {"backbone": f"{settings['backbone']}={random_weights(settings['backbone'])}"}
     torch.manual_seed(0)
-    return name, build_network(name, len(CLASSES), (tiny_network if name == "tripath-dino" else {}) | settings)
+    return name, build_network(name, len(CLASSES), tiny_settings[name] | settings)
 
 
 def batch(count=2):
@@ -83,3 +85,12 @@ def test_overfits_a_few_pairs(model):
     before, after, target = batch()
     predicted = network.eval()(before, after).argmax(1).to(torch.uint8)
     assert compute_scores(confusion_matrix(predicted.numpy(), target.numpy(), 3), CLASSES).fscd > 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "published"), [("fc-siam-diff", 1.35e6), ("snunet", 12.03e6), ("bit", 2.98e6), ("changeformer", 41.03e6)]
+)
+def test_baselines_have_their_published_size(name, published):
+    with torch.device("meta"):
+        network = build_network(name, 2, {}, pretrained=False)
+    assert sum(parameter.numel() for parameter in network.parameters()) == pytest.approx(published, rel=0.05)

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import rasterio
 from helpers import CLASSES, SHARED, black_and_white, needs_shared, planted_pair, save, save_geotiff, write_pairs
+from PIL import Image
 
 import groundshift
 from groundshift import GroundshiftError
+from groundshift.evaluation.sheets import error_map
 
 MASK = planted_pair(0)[2]
 
@@ -82,3 +84,24 @@ def test_evaluate_matches_classes_by_name(trained, squares, tmp_path):
     (tmp_path / "classes.json").unlink()
     write_pairs(tmp_path / "test", names, encode=black_and_white, first_seed=200)
     assert groundshift.evaluate(trained, tmp_path).f1 == expected.f1
+
+
+def test_noise_is_seeded_and_hurts(trained, squares):
+    clean, noisy, again = (groundshift.evaluate(trained, squares, noise=sigma) for sigma in (0, 0.5, 0.5))
+    assert noisy.confusion == again.confusion and noisy.fscd < clean.fscd
+    with pytest.raises(GroundshiftError, match="scaled 0 to 1"):
+        groundshift.evaluate(trained, squares, noise=25)
+
+
+def test_error_maps_have_the_papers_colours():
+    predicted, truth = np.array([[[1, 0, 1, 0, 2, 1]], [[1, 0, 0, 1, 1, 255]]], np.uint8)
+    colours = error_map(predicted, truth)[:, 0].T.tolist()
+    assert colours[:4] == [[255, 255, 255], [0, 0, 0], [255, 0, 0], [0, 255, 0]]
+    assert len(set(map(tuple, colours))) == 6
+
+
+def test_plots_agree_with_the_scores(trained, squares, tmp_path):
+    scores = groundshift.evaluate(trained, squares, plots=tmp_path)
+    maps = np.stack([np.asarray(Image.open(path)) for path in (tmp_path / "errors").iterdir()])
+    assert len(maps) == 3 and (maps == 0).all(-1).sum() == scores.confusion[0][0]
+    assert (tmp_path / "confusion.png").is_file()

@@ -8,21 +8,25 @@ from groundshift.errors import GroundshiftError
 
 if TYPE_CHECKING:
     from groundshift.detection.detect import detect
+    from groundshift.evaluation.benchmark import benchmark
     from groundshift.evaluation.evaluate import evaluate
+    from groundshift.evaluation.explain import explain
     from groundshift.evaluation.score import score
     from groundshift.example.demo import demo
     from groundshift.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["GroundshiftError", "demo", "detect", "evaluate", "score", "train"]
+__all__ = ["GroundshiftError", "benchmark", "demo", "detect", "evaluate", "explain", "score", "train"]
 
 # The hub's client reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _PACKAGES = {
+    "benchmark": "evaluation",
     "demo": "example",
     "detect": "detection",
     "evaluate": "evaluation",
+    "explain": "evaluation",
     "score": "evaluation",
     "train": "training",
 }

@@ -68,6 +68,15 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
         csv.writer(file).writerows(table)
 
 
+def clear_for_writing(folder: Path, patterns: Sequence[str], overwrite: bool) -> None:
+    """Make `folder`. Earlier output that matches `patterns` is refused, or removed with `overwrite`."""
+    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
+        if not overwrite:
+            raise GroundshiftError(f"{path} is already there. Choose another folder, or add --overwrite.")
+        path.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make `folder` and keep other groundshift processes out of it."""

@@ -6,6 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Levels = tuple[tuple[float, ...], tuple[float, ...]]  # each band's dark level, and its bright one
+
+
+def levels(pixels: NDArray[Any]) -> NDArray[np.float64]:
+    """The dark and bright level of each band of `(bands, N)` values. A few extreme pixels do not move them."""
+    return np.asarray(np.percentile(pixels, [2, 98], axis=1), np.float64)
+
 
 @dataclass(frozen=True)
 class Stretch:

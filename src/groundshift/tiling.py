@@ -75,3 +75,9 @@ class TileGrid:
                 values, below = np.split(values, [row.done - row.start], axis=1)
                 above[column.start] = below.copy()
                 yield (slice(row.start, row.done), slice(column.start, column.done)), values
+
+    def assemble(self, tiles: Iterable[Probabilities]) -> Probabilities:
+        """`blend`, into one array: for images that fit in memory."""
+        pieces = [piece for _, piece in self.blend(tiles)]
+        across = len(self._columns)
+        return np.block([pieces[start : start + across] for start in range(0, len(pieces), across)])

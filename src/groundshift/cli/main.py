@@ -27,6 +27,7 @@ Backbone = Annotated[str | None, Option(metavar="NAME", help="An alias, a timm n
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training pixels.")]
 Minutes = Annotated[float | None, Option(metavar="N", help="A wall-clock budget, validation included.")]
 Target = Annotated[str, Option(metavar="NAME", help="SECOND's classes to learn: after, before or transitions.")]
+Noise = Annotated[float, Option(metavar="SIGMA", help="Add seeded Gaussian noise to the test images (0 to 1).")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote there earlier.")]
 
@@ -82,6 +83,7 @@ def train(
     minutes: Minutes = None,
     seed: Annotated[int, Option(metavar="N", help="Sets the first weights and the crops.")] = 0,
     target: Target = "after",
+    pixel_size: Annotated[float | None, Option(metavar="METRES", help="Of the images, if their files lack it.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. The same command resumes a run that was stopped."""
@@ -95,6 +97,7 @@ def train(
         minutes=minutes,
         seed=seed,
         target=target,
+        pixel_size=pixel_size,
         overwrite=overwrite,
     )
     best = run.record["outcome"]["best"]
@@ -107,10 +110,14 @@ def evaluate(
     run: RunFolder,
     dataset: DatasetFolder,
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
+    noise: Noise = 0,
+    plots: Annotated[Path | None, Option(metavar="DIR", help="Draw the confusion matrix and error maps here.")] = None,
     as_json: AsJson = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a trained model on a data set."""
-    print(format_scores(groundshift.evaluate(run, dataset, split=split), as_json))
+    scores = groundshift.evaluate(run, dataset, split=split, noise=noise, plots=plots, overwrite=overwrite)
+    print(format_scores(scores, as_json))
 
 
 @app.command()
@@ -121,6 +128,43 @@ def score(
 ) -> None:
     """Score masks from any source against the truth."""
     print(format_scores(groundshift.score(prediction, truth), as_json))
+
+
+@app.command()
+def explain(
+    run: RunFolder, before: Before, after: After, output: Output, bands: Bands = None, overwrite: Overwrite = False
+) -> None:
+    """Draw heat maps of where a model looked."""
+    print(*groundshift.explain(run, before, after, output, bands=_numbers(bands), overwrite=overwrite), sep="\n")
+
+
+@app.command()
+def benchmark(
+    dataset: DatasetFolder,
+    output: Output,
+    models: Annotated[str, Option(metavar="A,B,...", help="The networks to compare.")],
+    seeds: Annotated[int, Option(metavar="N", help="Runs of each model.")] = 1,
+    epochs: Epochs = None,
+    minutes: Minutes = None,
+    recipe: Annotated[list[str] | None, Option(metavar="FILE", help="For the model it names, or else all.")] = None,
+    ablate: Annotated[bool, Option("--ablate", help="Run each paper's switches too.")] = False,
+    noise: Noise = 0,
+    target: Target = "after",
+) -> None:
+    """Train and test several networks under one protocol. The same command resumes."""
+    result = groundshift.benchmark(
+        dataset,
+        output,
+        models=models.split(","),
+        seeds=seeds,
+        epochs=epochs,
+        minutes=minutes,
+        recipes=recipe or (),
+        ablate=ablate,
+        noise=noise,
+        target=target,
+    )
+    print(result.markdown, end="")
 
 
 def main() -> None:

@@ -4,19 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from groundshift.evaluation.metric_names import METRICS
+
 if TYPE_CHECKING:
     from groundshift.evaluation.metrics import Scores
-
-_METRICS = {
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "iou": "IoU",
-    "oa": "OA",
-    "miou": "mIoU",
-    "sek": "SeK",
-    "fscd": "Fscd",
-}
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -30,10 +21,10 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 def format_scores(scores: "Scores", as_json: bool) -> str:
     baseline = scores.all_unchanged()
     if as_json:
-        return json.dumps(scores.as_dict() | {"all_unchanged": {name: getattr(baseline, name) for name in _METRICS}})
+        return json.dumps(scores.as_dict() | {"all_unchanged": {name: getattr(baseline, name) for name in METRICS}})
     overall = [["", "Score", "All unchanged"]]
     overall += [
-        [label, f"{getattr(scores, name):.6f}", f"{getattr(baseline, name):.6f}"] for name, label in _METRICS.items()
+        [label, f"{getattr(scores, name):.6f}", f"{getattr(baseline, name):.6f}"] for name, label in METRICS.items()
     ]
     per_class = [["Class", "Precision", "Recall", "F1", "IoU", "True pixels"]]
     per_class += [

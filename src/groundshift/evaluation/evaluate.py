@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from groundshift.classes import BINARY_CLASSES, UNKNOWN
 from groundshift.datasets.dataset import Dataset, open_dataset
@@ -14,31 +15,71 @@ from groundshift.datasets.layouts import Sample, split_name
 from groundshift.errors import GroundshiftError
 from groundshift.evaluation.metrics import Scores, compute_scores, confusion_matrix
 from groundshift.evaluation.predictions import predict_samples
+from groundshift.evaluation.sheets import draw_confusion, error_map
+from groundshift.files import clear_for_writing
 from groundshift.models.checkpoint import load_checkpoint, read_card
 from groundshift.models.inference import best_device
-from groundshift.terminal import say, tracked
+from groundshift.terminal import tracked
 
 Table = NDArray[np.uint8]  # from one side's class values to those that are scored
 
 
-def evaluate(run: str | PathLike[str], dataset: str | PathLike[str], *, split: str = "test") -> Scores:
-    """Score a trained model on one split, at full resolution and tiled as `detect` tiles a scene."""
-    return evaluate_on(Path(run), open_dataset(Path(dataset), read_card(Path(run)).target), split_name(split))
+def evaluate(
+    run: str | PathLike[str],
+    dataset: str | PathLike[str],
+    *,
+    split: str = "test",
+    noise: float = 0,
+    plots: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Scores:
+    """Score a trained model on one split, at full resolution and tiled as `detect` tiles a scene.
+
+    `plots` is a folder for the confusion matrix and each pair's error map.
+    """
+    check_noise(noise)
+    data, split = open_dataset(Path(dataset), read_card(Path(run)).target), split_name(split)
+    if plots is None:
+        return evaluate_on(Path(run), data, split, noise)
+    drawn = _samples(data, split)
+    clear_for_writing(Path(plots), ["confusion.png", "errors/*-errors.png"], overwrite)
+    scores = evaluate_on(Path(run), data, split, noise, Path(plots), drawn)
+    draw_confusion(Path(plots) / "confusion.png", scores)
+    return scores
 
 
-def evaluate_on(run: Path, data: Dataset, split: str) -> Scores:
-    samples = _samples(data, split)
+def check_noise(noise: float) -> None:
+    if not 0 <= noise <= 1:
+        raise GroundshiftError(
+            f"--noise is a deviation on images scaled 0 to 1, such as 0.1. {noise:g} is outside that."
+        )
+
+
+def error_map_path(folder: Path, sample: Sample) -> Path:
+    return folder / "errors" / f"{sample.name}-errors.png"
+
+
+def evaluate_on(
+    run: Path, data: Dataset, split: str, noise: float, plots: Path | None = None, drawn: Sequence[Sample] = ()
+) -> Scores:
+    samples, to_draw = _samples(data, split), set(drawn)
     network, card = load_checkpoint(run)
     names, from_model, from_data = _common_classes(card.classes, data)
     confusion = np.zeros((len(names), len(names)), np.int64)
-    predictions = predict_samples(network.to(best_device()), data, samples, card.tile)
+    predictions = predict_samples(network.to(best_device()), data, samples, card.tile, noise)
     for each in tracked(predictions, "Evaluating", len(samples)):
-        confusion += confusion_matrix(from_model[each.classes], from_data[each.pair.target], len(names))
+        predicted, truth = from_model[each.classes], from_data[each.pair.target]
+        confusion += confusion_matrix(predicted, truth, len(names))
+        if plots and each.sample in to_draw:
+            path = error_map_path(plots, each.sample)
+            path.parent.mkdir(exist_ok=True)
+            Image.fromarray(error_map(predicted, truth).transpose(1, 2, 0)).save(path)
     protocol = {
-        "split": split,
+        "split": split if split in data.splits else "held out of train",
         "split_hash": data.fingerprint(samples),
         "pairs": len(samples),
         "tile": card.tile,
+        "noise": noise,
     }
     if data.target == "transitions":
         protocol["sek"] = "transitions"
@@ -47,7 +88,6 @@ def evaluate_on(run: Path, data: Dataset, split: str) -> Scores:
 
 def _samples(data: Dataset, split: str) -> list[Sample]:
     if split == "val" and split not in data.splits:
-        say("This set has no validation split: scoring the part of train that `train` holds out.")
         return train_and_validation(data)[1]
     return data.split(split)
 

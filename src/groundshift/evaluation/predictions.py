@@ -20,9 +20,15 @@ class Prediction:
     classes: NDArray[np.uint8]
 
 
-def predict_samples(network: Network, dataset: Dataset, samples: Iterable[Sample], tile: int) -> Iterator[Prediction]:
+def predict_samples(
+    network: Network, dataset: Dataset, samples: Iterable[Sample], tile: int, noise: float = 0
+) -> Iterator[Prediction]:
+    """`noise` is the deviation of Gaussian noise on images scaled 0 to 1. Every model meets the same noise."""
     network.eval()
-    for sample in samples:
+    for number, sample in enumerate(samples):
         pair = dataset.load(sample)
-        classes = predict_classes(network, torch.from_numpy(pair.before), torch.from_numpy(pair.after), tile)
-        yield Prediction(sample, pair, classes)
+        images = torch.from_numpy(np.stack([pair.before, pair.after]))
+        if noise:
+            draws = np.random.default_rng(number).standard_normal(images.shape, np.float32)
+            images = (images / 255 + noise * torch.from_numpy(draws)).clamp(0, 1)
+        yield Prediction(sample, pair, predict_classes(network, images[0], images[1], tile))

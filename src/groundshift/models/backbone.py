@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from groundshift.errors import GroundshiftError
-from groundshift.models.network import Normalise
+from groundshift.models.layers import Normalise
 from groundshift.models.pretrained import create_model
 
 _SHORT_SEQUENCE = 400  # tokens

@@ -7,11 +7,21 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.models.bit import BIT
+from groundshift.models.changeformer import ChangeFormer
+from groundshift.models.fc_siam_diff import FCSiamDiff
+from groundshift.models.mscanet import MSCANet
 from groundshift.models.network import Network
+from groundshift.models.snunet import SNUNet
 from groundshift.models.tripath_dino import TriPathDino
 
 NETWORKS: dict[str, type[Network]] = {
     "tripath-dino": TriPathDino,
+    "mscanet": MSCANet,
+    "fc-siam-diff": FCSiamDiff,
+    "snunet": SNUNet,
+    "bit": BIT,
+    "changeformer": ChangeFormer,
 }
 DEFAULT_MODEL = "tripath-dino"
 

@@ -1,21 +1,23 @@
 """The contract that every network keeps."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from groundshift.models.layers import Normalise, resize
+
 
 class Network(nn.Module):
     """Maps two RGB batches `(B, 3, H, W)`, scaled 0 to 1, to logits `(B, K, H, W)` at any size.
 
-    A subclass is built as `cls(classes, settings, pretrained)` and implements `logits`.
+    A subclass is built as `cls(classes, settings, pretrained)` and implements `logits` and `explained_layers`.
     """
 
     Settings: ClassVar[type[Any]]  # a frozen dataclass: the recipe's [network] table
     size_multiple: ClassVar[int] = 32
+    ablations: ClassVar[tuple[tuple[str, dict[str, bool]], ...]] = ()  # each row's name and switches
 
     def __init__(self, classes: int, settings: Any, pretrained: bool) -> None:
         super().__init__()
@@ -24,6 +26,14 @@ class Network(nn.Module):
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         """For sizes that are a multiple of `size_multiple`. The result may be coarser than the input."""
         raise NotImplementedError
+
+    def explained_layers(self) -> dict[str, nn.Module]:
+        """Layers for Grad-CAM, by title. Each runs once and returns `(B, C, h, w)`."""
+        raise NotImplementedError
+
+    def attention_layers(self) -> dict[str, nn.Module]:
+        """Layers, in the order that they run, whose `heat` method maps their inputs to `(B, h, w)`."""
+        return {}
 
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         height, width = before.shape[-2:]
@@ -42,32 +52,3 @@ class Network(nn.Module):
             for name, part in self.named_modules()
             if isinstance(part, Normalise)
         }
-
-
-class Normalise(nn.Module):
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, mean: Sequence[float] = (0.5,) * 3, std: Sequence[float] = (0.5,) * 3) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(1, -1, 1, 1))
-        self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1))
-
-    def forward(self, image: Tensor) -> Tensor:
-        return (image - self.mean) / self.std
-
-
-def resize(features: Tensor, size: Sequence[int]) -> Tensor:
-    if tuple(features.shape[-2:]) == tuple(size):
-        return features
-    return F.interpolate(features, size=tuple(size), mode="bilinear")
-
-
-def conv_norm_act(
-    inputs: int, outputs: int, kernel: int = 3, activation: type[nn.Module] = nn.GELU, groups: int = 1
-) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False),
-        nn.BatchNorm2d(outputs),
-        activation(),
-    )

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from groundshift.errors import GroundshiftError
 from groundshift.models.backbone import Backbone
-from groundshift.models.network import Network, Normalise, conv_norm_act, resize
+from groundshift.models.layers import ChannelGate, Normalise, attend, conv_norm_act, resize
+from groundshift.models.network import Network
 from groundshift.models.pretrained import create_model
 
 
@@ -22,7 +22,7 @@ class TriPathSettings:
     detail: bool = True
     detail_backbone: str = "resnet18.a1_in1k"
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=16)] = 96
-    vit_stride: Literal[8, 16, 32] = 16
+    vit_stride: Literal[8, 16, 32] = 32
     lora_rank: Annotated[int, Field(ge=0, le=256)] = 8
     adapter_width: Annotated[int, Field(ge=0, le=1024)] = 32
 
@@ -64,14 +64,10 @@ class ThirdPath(nn.Module):
         self.output = nn.Conv2d(width, width, 1)
 
     def forward(self, before: list[Tensor], after: list[Tensor]) -> Tensor:
-        batch, width, rows, columns = before[2].shape  # a ViT's own grid, or ConvNeXt's stride 16
-        summed = [resize(c + d, (rows, columns)) for c, d in zip(before[1:], after[1:], strict=True)]
-        query, key, value = (
-            project(tap.flatten(2).mT).unflatten(2, (self.heads, -1)).transpose(1, 2)  # (B, heads, N, C/heads)
-            for project, tap in zip(self.projections, summed, strict=True)
-        )
-        attended = F.scaled_dot_product_attention(query, key, value)
-        f_tr: Tensor = self.output(attended.mT.reshape(batch, width, rows, columns))
+        size = before[2].shape[-2:]  # a ViT's own grid, or ConvNeXt's stride 16
+        summed = [resize(c + d, size).flatten(2).mT for c, d in zip(before[1:], after[1:], strict=True)]  # (B, N, C)
+        query, key, value = (project(tap) for project, tap in zip(self.projections, summed, strict=True))
+        f_tr: Tensor = self.output(attend(query, key, value, self.heads).mT.unflatten(2, size))
         return f_tr
 
 
@@ -84,16 +80,15 @@ class MLHA(nn.Module):
         self.branches = nn.ModuleList(conv_norm_act(channels, narrow, kernel) for kernel in (3, 5, 7))
         self.gate = conv_norm_act(3 * narrow, channels, 1, nn.Sigmoid)
         self.refine = conv_norm_act(channels, channels)
-        self.channel = nn.Sequential(nn.Conv2d(channels, narrow, 1), nn.GELU(), nn.Conv2d(narrow, channels, 1))
+        self.channel = ChannelGate(channels, narrow)
         self.spatial = nn.Conv2d(2, 1, 7, padding=3)
         self.local = nn.Conv2d(channels, channels, 3, padding=1, groups=channels)
 
     def forward(self, f_fuse: Tensor) -> Tensor:
         f_concat = torch.cat([branch(f_fuse) for branch in self.branches], 1)  # eqs. 6, 7
         y = f_fuse + self.refine(f_fuse * self.gate(f_concat))  # eqs. 8, 9
-        channel = self.channel(y.mean((2, 3), keepdim=True)) + self.channel(y.amax((2, 3), keepdim=True))
         spatial = self.spatial(torch.cat([y.mean(1, keepdim=True), y.amax(1, keepdim=True)], 1))
-        out: Tensor = y + y * channel.sigmoid() + y * spatial.sigmoid() + self.local(y)  # eq. 10
+        out: Tensor = y + y * self.channel(y) + y * spatial.sigmoid() + self.local(y)  # eq. 10
         return out
 
 
@@ -136,6 +131,12 @@ class DetailPath(nn.Module):
 
 class TriPathDino(Network):
     Settings = TriPathSettings
+    ablations = (
+        ("neither", {"third_path": False, "mlha": False}),
+        ("MLHA only", {"third_path": False, "mlha": True}),
+        ("third path only", {"third_path": True, "mlha": False}),
+        ("both", {"third_path": True, "mlha": True}),
+    )
 
     def __init__(self, classes: int, settings: TriPathSettings, pretrained: bool) -> None:
         super().__init__(classes, settings, pretrained)
@@ -169,3 +170,7 @@ class TriPathDino(Network):
             features = self.detail(dates, features)
         logits: Tensor = self.classify(features)
         return logits
+
+    def explained_layers(self) -> dict[str, nn.Module]:
+        layers = {"Main path": self.main_path, "Third path": self.third_path, "Decoder, with detail path": self.detail}
+        return {title: layer for title, layer in layers.items() if layer is not None}

@@ -6,6 +6,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as TF
 
+from groundshift.classes import UNKNOWN
 from groundshift.training.recipe import Augmentation
 
 
@@ -22,6 +23,10 @@ def augment(
             images, target = images.flip(-1), target.flip(-1)
     if settings.colour:
         images = torch.stack([_relight(image, settings.colour, rng) for image in images])
+    if settings.rotate:
+        angle = rng.uniform(-settings.rotate, settings.rotate)
+        images = TF.rotate(images, angle, InterpolationMode.BILINEAR)
+        target = TF.rotate(target[None], angle, InterpolationMode.NEAREST, fill=[UNKNOWN])[0]
     return images.contiguous(), target.contiguous()
 
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from groundshift.evaluation.metric_names import METRICS
 from groundshift.files import replacing, write_csv
 
-LOGGED_SCORES = {"f1": "F1", "fscd": "Fscd", "miou": "mIoU", "sek": "SeK"}
+LOGGED_SCORES = ("f1", "fscd", "miou", "sek")
 _COLUMNS = ("step", "epoch", "seconds", "learning_rate", "loss", *(f"val_{name}" for name in LOGGED_SCORES))
 
 
@@ -22,7 +23,7 @@ def plot_curves(path: Path, log: list[dict[str, float]], best_step: int, multi_c
     validated = [row for row in log if "val_f1" in row]
     for name in LOGGED_SCORES if multi_class else ("f1", "miou"):
         values = [row[f"val_{name}"] for row in validated]
-        scores.plot([row["epoch"] for row in validated], values, "o-", markersize=4, label=LOGGED_SCORES[name])
+        scores.plot([row["epoch"] for row in validated], values, "o-", markersize=4, label=METRICS[name])
     kept = next(row["epoch"] for row in validated if row["step"] == best_step)
     scores.axvline(kept, color="grey", linestyle=":", label="Kept")
     scores.set(title="Validation", xlabel="Epoch", ylim=(-0.05, 1))

@@ -35,6 +35,7 @@ class LossWeights:
 @dataclass(frozen=True)
 class Augmentation:
     flips: bool = True
+    rotate: Annotated[float, Field(ge=0, le=180)] = 0
     zoom: Annotated[float, Field(ge=1, le=4)] = 1
     colour: Share = 0
     rare_crops: Share = 0
@@ -58,8 +59,7 @@ class Recipe:
 
 def load_recipe(source: str | Path = "default", model: str | None = None, backbone: str | None = None) -> Recipe:
     """A named recipe or a file, laid over the model's default recipe."""
-    is_named = str(source).lower() in ("default", "paper")
-    given = {} if is_named else _read(Path(source))
+    given = _read_given(source)
     if model and str(given.get("model", model)).lower() != model.lower():
         raise GroundshiftError(f"{source} is a recipe for {given['model']}, not {model}. Leave out one of the two.")
     model = str(model or given.get("model", DEFAULT_MODEL)).lower()
@@ -69,8 +69,9 @@ def load_recipe(source: str | Path = "default", model: str | None = None, backbo
             raise GroundshiftError(f"{model} has no recipe called 'paper'. Use the default, or a recipe file.")
         given = _read(_FOLDER / f"{model}-paper.toml")
 
-    merged = _read(_FOLDER / f"{model}.toml")
-    for key, value in given.items():
+    merged = _read(_FOLDER / "default.toml")
+    own = _FOLDER / f"{model}.toml"
+    for key, value in (*(_read(own) if own.is_file() else {}).items(), *given.items()):
         is_table = isinstance(value, dict) and isinstance(merged.get(key), dict)
         # A [loss] table stands whole: a term left out of it is a term not wanted.
         merged[key] = merged[key] | value if is_table and key != "loss" else value
@@ -82,6 +83,15 @@ def load_recipe(source: str | Path = "default", model: str | None = None, backbo
         recipe.network["backbone"] = backbone
     network_settings(model, recipe.network)
     return recipe
+
+
+def recipe_model(source: str | Path) -> str | None:
+    """The model that a recipe file is written for, if it names one."""
+    return str(_read_given(source).get("model", "")).lower() or None
+
+
+def _read_given(source: str | Path) -> dict[str, Any]:
+    return {} if str(source).lower() in ("default", "paper") else _read(Path(source))
 
 
 def _read(path: Path) -> dict[str, Any]:

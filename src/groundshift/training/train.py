@@ -38,13 +38,20 @@ def train(
     minutes: float | None = None,
     seed: int = 0,
     target: str = "after",
+    pixel_size: float | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Train a network on a folder of labelled pairs. The same call resumes a run that was stopped."""
+    """Train a network on a folder of labelled pairs. The same call resumes a run that was stopped.
+
+    `pixel_size` is the images' in metres, for files that do not say. `detect` resamples scenes to it.
+    """
     started = time.monotonic()
     settings = load_recipe(recipe, model, backbone)
     budget = make_budget(epochs, minutes, settings.epochs)
-    return train_on(open_dataset(Path(dataset), target), Run(Path(output)), settings, budget, seed, overwrite, started)
+    if pixel_size is not None and not 0.001 <= pixel_size <= 10_000:
+        raise GroundshiftError(f"--pixel-size is the side of a pixel in metres, such as 0.5, not {pixel_size:g}.")
+    data = open_dataset(Path(dataset), target)
+    return train_on(data, Run(Path(output)), settings, budget, seed, overwrite, started, pixel_size)
 
 
 def make_budget(epochs: int | None, minutes: float | None, default_epochs: int) -> Budget:
@@ -56,7 +63,14 @@ def make_budget(epochs: int | None, minutes: float | None, default_epochs: int) 
 
 
 def train_on(
-    data: Dataset, run: Run, recipe: Recipe, budget: Budget, seed: int, overwrite: bool, started: float
+    data: Dataset,
+    run: Run,
+    recipe: Recipe,
+    budget: Budget,
+    seed: int,
+    overwrite: bool,
+    started: float,
+    pixel_size: float | None = None,
 ) -> Run:
     if not 0 <= seed < 2**32:
         raise GroundshiftError(f"The seed {seed} is out of range. Use 0 to {2**32 - 1}.")
@@ -76,7 +90,8 @@ def train_on(
         classes=data.classes,
         normalisation=network.normalisation(),
         tile=recipe.tile,
-        pixel_size_m=data.pixel_size_m(training),
+        levels=data.typical_levels(training),
+        pixel_size_m=pixel_size or data.pixel_size_m(training),
         target=data.target,
     )
     plan = {
@@ -86,6 +101,7 @@ def train_on(
         "frozen_weights": _frozen_fingerprint(network),
         "classes": data.classes,
         "target": data.target,
+        "pixel_size": card.pixel_size_m,
         "mask_values": data.encoding.describe(),
         "train_split": data.fingerprint(training),
         "validation_split": data.fingerprint(validation),

@@ -1,0 +1,90 @@
+"""The `explain` command."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from groundshift.classes import UNKNOWN
+from groundshift.errors import GroundshiftError
+from groundshift.evaluation.heat import attention_maps, grad_cam
+from groundshift.evaluation.sheets import draw_heat_sheet
+from groundshift.files import clear_for_writing
+from groundshift.imagery.pair import open_pair
+from groundshift.models.checkpoint import load_checkpoint
+from groundshift.models.inference import as_input, best_device
+from groundshift.terminal import say, tracked
+from groundshift.tiling import TileGrid
+
+MAX_PIXELS = 2048**2  # a sheet cannot show more
+_MOST_CLASSES = 8
+
+
+def explain(
+    run: str | PathLike[str],
+    before: str | PathLike[str],
+    after: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    bands: Sequence[int] | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Draw where a model looked: a Grad-CAM sheet for each mapped class, and one of attention if it has any."""
+    folder = Path(output)
+    network, card = load_checkpoint(Path(run))
+    device = best_device()
+    network.to(device)
+    with open_pair(Path(before), Path(after), bands) as pair:
+        height, width = pair.grid.height, pair.grid.width
+        if height * width > MAX_PIXELS:
+            raise GroundshiftError(
+                f"{after} is {width}x{height} px, and a sheet shows up to {MAX_PIXELS:,} pixels. "
+                "Cut out the place to explain, for example with `rio clip`."
+            )
+        for line in pair.corrections:
+            say(line)
+        patch = pair.read((slice(0, height), slice(0, width)))
+    clear_for_writing(folder, ["grad-cam-*.png", "attention.png"], overwrite)
+
+    def over_tiles(description: str, compute: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> NDArray[Any]:
+        grid = TileGrid(height, width, card.tile)
+        dates = [as_input(torch.from_numpy(image)[None], device) for image in (patch.before, patch.after)]
+        tiles = (
+            compute(*(date[..., rows, columns] for date in dates)).detach().cpu().numpy()
+            for rows, columns in tracked(grid.windows(), description, len(grid))
+        )
+        return grid.assemble(tiles) * patch.observed
+
+    with torch.no_grad():
+        probabilities = over_tiles("Mapping", lambda first, second: network(first, second)[0].softmax(0))
+    mapped = np.where(patch.observed, probabilities.argmax(0), UNKNOWN).astype(np.uint8)
+    values = _classes_to_explain(mapped, probabilities)
+    heat = over_tiles("Grad-CAM", lambda first, second: grad_cam(network, first, second, values).flatten(0, 1))
+
+    written = []
+    for value, maps in zip(values, np.split(heat, len(values)), strict=True):
+        absent = "" if (mapped == value).any() else " (not mapped here)"
+        written.append(folder / f"grad-cam-{value}.png")
+        title = f"{card.architecture}: Grad-CAM for “{card.classes[value]}”{absent}"
+        layers = dict(zip(network.explained_layers(), maps, strict=True))
+        draw_heat_sheet(written[-1], title, patch.before, patch.after, mapped, card.classes, layers)
+    if network.attention_layers():
+        maps = over_tiles("Attention", lambda first, second: attention_maps(network, first, second))
+        written.append(folder / "attention.png")
+        title = f"{card.architecture}: the attention that pixels draw, stage by stage"
+        layers = dict(zip(network.attention_layers(), maps, strict=True))
+        draw_heat_sheet(written[-1], title, patch.before, patch.after, mapped, card.classes, layers)
+    return written
+
+
+def _classes_to_explain(mapped: NDArray[np.uint8], probabilities: NDArray[Any]) -> list[int]:
+    """The largest classes on the map or, where it shows no change, the one that came closest."""
+    pixels = np.bincount(mapped.ravel(), minlength=UNKNOWN + 1)[1:UNKNOWN]
+    present = [int(index) + 1 for index in np.argsort(-pixels) if pixels[index]]
+    if len(present) > _MOST_CLASSES:
+        say(f"Explaining the largest {_MOST_CLASSES} of the {len(present)} mapped classes.")
+    return sorted(present[:_MOST_CLASSES]) or [int(probabilities[1:].sum((1, 2)).argmax()) + 1]
