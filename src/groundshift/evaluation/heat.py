@@ -31,7 +31,9 @@ def grad_cam(network: Network, before: Tensor, after: Tensor, classes: Sequence[
             score = (weight * (logits[value] - logits[UNCHANGED])).sum() / weight.sum().clamp(min=weight.numel() / 100)
             gradients = torch.autograd.grad(score, activations, retain_graph=True)
             for activation, gradient in zip(activations, gradients, strict=True):
-                heat = (gradient.sum((2, 3), keepdim=True) * activation.detach()).sum(1).relu()
+                evidence = (gradient.sum((2, 3), keepdim=True) * activation.detach()).sum(1)
+                # A layer's offset is arbitrary, and can push all evidence below zero: measure from typical ground.
+                heat = (evidence - evidence.median()).relu()
                 maps.append(_to_image(heat, network, before))
     return torch.unflatten(torch.stack(maps), 0, (len(classes), len(layers)))
 

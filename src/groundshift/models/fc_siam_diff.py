@@ -56,4 +56,4 @@ class FCSiamDiff(Network):
         return logits
 
     def explained_layers(self) -> dict[str, nn.Module]:
-        return {"Decoder, 1/4": self.decoder[1]}
+        return {"Decoder": self.decoder[-1]}

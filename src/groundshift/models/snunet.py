@@ -73,4 +73,4 @@ class SNUNet(Network):
         return logits
 
     def explained_layers(self) -> dict[str, nn.Module]:
-        return {"Decoder, 1/2": self.nodes[-2]}
+        return {"Decoder": self.nodes[-1]}

@@ -1,0 +1,97 @@
+import csv
+import shutil
+from statistics import fmean, stdev
+
+import numpy as np
+import pytest
+from helpers import SHARED, TINY_TRAINING, needs_shared, save
+from PIL import Image
+
+import groundshift
+from groundshift import GroundshiftError
+from groundshift.datasets.dataset import open_dataset
+from groundshift.evaluation import benchmark as benchmark_module
+from groundshift.evaluation.leaks import find_leaks
+from groundshift.models.checkpoint import read_card
+
+
+@pytest.fixture
+def recipes(tmp_path, tiny_recipe):
+    (tmp_path / "rest.toml").write_text(TINY_TRAINING)
+    return [tiny_recipe, tmp_path / "rest.toml"]
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The order in which runs are trained and tested."""
+    seen = []
+    for name in ("train_on", "evaluate_on"):
+        function = getattr(benchmark_module, name)
+        monkeypatch.setattr(benchmark_module, name, lambda *a, n=name, f=function, **k: seen.append(n) or f(*a, **k))
+    return seen
+
+
+def test_every_model_is_trained_before_any_is_tested_and_each_is_tested_once(squares, recipes, tmp_path, calls):
+    options = {"models": ["tripath-dino", "fc-siam-diff"], "seeds": 2, "epochs": 2, "recipes": recipes}
+    result = groundshift.benchmark(squares, tmp_path / "out", **options)
+    assert calls == ["train_on"] * 4 + ["evaluate_on"] * 4
+    with (tmp_path / "out/results.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["model"], row["seed"]) for row in rows] == [
+        (model, seed) for model in options["models"] for seed in "01"
+    ]
+    alone = groundshift.evaluate(tmp_path / "out/runs/tripath-dino-seed1", squares)
+    assert float(rows[1]["fscd"]) == pytest.approx(alone.fscd, abs=1e-6)
+    assert {(row["test_hash"], row["tile"]) for row in rows} == {(alone.protocol["split_hash"], "128")}
+    assert all(float(row[key]) > 0 for row in rows for key in ("parameters", "multiply_adds", "megapixels_per_second"))
+    scores = [100 * float(row["f1"]) for row in rows[:2]]
+    assert f"| tripath-dino | {fmean(scores):.1f} ± {stdev(scores):.1f} |" in result.markdown
+    assert Image.open(tmp_path / "out/comparison.png").width > 1000
+
+    assert groundshift.benchmark(squares, tmp_path / "out", **options).rows == result.rows
+    assert calls.count("evaluate_on") == 4
+    with pytest.raises(GroundshiftError, match=r"another protocol \(budget\)"):
+        groundshift.benchmark(squares, tmp_path / "out", **options | {"epochs": 3})
+
+
+def test_ablations_and_noise(squares, recipes, tmp_path, cli):
+    flags = ("--recipe", recipes[0], "--recipe", recipes[1], "--epochs", 1, "--ablate", "--noise", 0.1)
+    finished = cli("benchmark", squares, "-o", tmp_path / "out", "--models", "tripath-dino, MSCANet", *flags)
+    assert finished.code == 0 and finished.out.count("+ noise 0.1") == 7
+    runs = tmp_path / "out/runs"
+    settings = [read_card(run).settings for run in runs.glob("tripath-dino-*")]
+    assert len({(each["third_path"], each["mlha"]) for each in settings}) == 4
+    dates = [squares / "test" / date / "test0.png" for date in ("before", "after")]
+    for run, has_attention in (("mscanet-whole-seed0", True), ("mscanet-convolutions-for-attention-seed0", False)):
+        sheets = groundshift.explain(runs / run, *dates, tmp_path / run)
+        assert (tmp_path / run / "attention.png" in sheets) == has_attention
+
+
+def test_no_model_gets_a_protocol_of_its_own(squares, tiny_recipe, tmp_path):
+    with pytest.raises(GroundshiftError, match="differ in `crop`"):
+        groundshift.benchmark(squares, tmp_path, models=["tripath-dino", "snunet"], recipes=[tiny_recipe])
+
+
+def test_a_disguised_copy_is_reported_before_training(squares, tmp_path, monkeypatch, cli):
+    data = shutil.copytree(squares, tmp_path / "data")
+    (data / "test/after/test1.png").unlink()
+    copy = np.rot90(np.asarray(Image.open(data / "train/after/train7.png")))[::-1] * 0.8
+    save(data / "test/after/test1.jpg", copy.astype(np.uint8), quality=95)
+
+    def stop(*_, **__):
+        raise GroundshiftError("training began")
+
+    monkeypatch.setattr(benchmark_module, "train_on", stop)
+    finished = cli("benchmark", data, "-o", tmp_path / "out", "--models", "fc-siam-diff")
+    assert "1 test images" in finished.err and "test/after/test1.jpg is train/after/train7.png" in finished.err
+    assert "training began" in finished.err
+
+
+@needs_shared
+def test_leaks_on_real_images(tmp_path):
+    root = shutil.copytree(SHARED / "levir-cd", tmp_path / "levir", copy_function=shutil.copyfile)
+    with Image.open(root / "train/A/train_1.jpg") as image:
+        image.resize((300, 300)).resize(image.size).save(root / "test/B/test_6.jpg", quality=30)
+    data = open_dataset(root)
+    leaks = find_leaks(data, data.split("train"), data.split("test"))
+    assert [(leak.seen.name, leak.tested.name) for leak in leaks] == [("train_1.jpg", "test_6.jpg")]
