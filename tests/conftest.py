@@ -1,16 +1,21 @@
+import itertools
 import json
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import timm
 import torch
-from helpers import CLASSES, TINY_TRAINING, write_pairs
+from helpers import CLASSES, TINY_TRAINING, save_geotiff, write_pairs
 from hypothesis import settings
 from safetensors.torch import save_file
+from scenes import Difference
 
 import groundshift
 from groundshift.cli.main import main
+from groundshift.detection.detect import detect_with
+from groundshift.imagery.inputs import Options
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -85,5 +90,24 @@ def cli(monkeypatch, capsys):
             main()
         out, err = capsys.readouterr()
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    """`detect` with a plain difference for its model. An array is first saved as a GeoTIFF."""
+    numbers = itertools.count()
+
+    def run(before, after, detector=None, folder=None, min_area=None, tile=None, overwrite=False, **options):
+        number = next(numbers)
+        before, after = (
+            save_geotiff(tmp_path / f"{role}{number}.tif", image) if isinstance(image, np.ndarray) else image
+            for role, image in (("before", before), ("after", after))
+        )
+        folder = folder or tmp_path / f"out{number}"
+        return detect_with(
+            detector or Difference(), before, after, folder, Options(**options), min_area, tile, overwrite
+        )
 
     return run

@@ -28,7 +28,7 @@ print(sorted(sys.modules.keys() & {"torch", "numpy", "rasterio", "matplotlib", "
         ("train . -o run --recipe best", "no recipe 'best'"),
         ("evaluate absent .", "holds no trained model"),
         ("score [red]a.png b.png", "[red]a.png does not exist"),
-        ("detect a.tif b.tif -o out --model . --bands red", "--bands takes numbers"),
+        ("detect a.tif b.tif -o out --model . --min-area -1", "square metres"),
     ],
 )
 def test_mistakes_exit_with_2_and_write_nothing(cli, tmp_path, monkeypatch, arguments, message):

@@ -1,154 +1,182 @@
+"""The whole command: its results, its refusals, and stopping and resuming."""
+
 import json
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import rasterio
-from helpers import CLASSES, UTM, command, planted_pair, save, save_geotiff
-from rasterio.enums import ColorInterp
+from helpers import CLASSES, UTM, planted_pair, save, save_geotiff
+from scenes import BUILT, GROUND, TRUTH, Difference, at, iou
 
 import groundshift
 from groundshift import GroundshiftError
 from groundshift.results.folder import FILES
+from groundshift.results.styles import STYLES
 
 BEFORE, AFTER, MASK = planted_pair(500, 200, 300)
 
 
 @pytest.fixture
 def dates(tmp_path):
-    return save_geotiff(tmp_path / "before.tif", BEFORE), save_geotiff(tmp_path / "after.tif", AFTER)
-
-
-@pytest.fixture
-def detect(trained, tmp_path):
-    return lambda before, after, **options: groundshift.detect(
-        before, after, tmp_path / "out", model=trained, **options
-    )
+    return save_geotiff(tmp_path / "before.tif", GROUND), save_geotiff(tmp_path / "after.tif", BUILT)
 
 
 def visible(folder):
-    return {path.name for path in folder.iterdir()} - {".lock"}
+    return {path.name for path in folder.glob("[!.]*")}
 
 
-def test_a_scene_of_many_tiles(dates, detect, tmp_path):
-    result = detect(*dates)
-    assert visible(result.folder) == set(FILES)
+def test_a_trained_model_on_a_scene_of_many_tiles(trained, tmp_path):
+    dates = save_geotiff(tmp_path / "before.tif", BEFORE), save_geotiff(tmp_path / "after.tif", AFTER)
+    result = groundshift.detect(*dates, tmp_path / "out", model=trained)
+    assert visible(result.folder) == {*FILES, *STYLES}
     assert (result.crs, result.transform, result.classes) == (UTM["crs"], UTM["transform"], CLASSES)
     assert groundshift.score(result.folder / "change.tif", save_geotiff(tmp_path / "truth.tif", MASK)).fscd > 0.85
     assert 33 <= result.read_confidence().min() < result.read_confidence().max() <= 100
     assert result.summary["inputs"]["after"]["name"] == "after.tif"
     assert tmp_path.parent.name not in json.dumps(result.summary)
 
-
-@pytest.mark.parametrize("size", [(1, 1), (31, 300), (129, 257)])
-def test_plain_images_of_any_size_are_mapped_in_pixels(detect, tmp_path, size):
-    window = np.s_[: size[0], : size[1]]
-    result = detect(save(tmp_path / "a.png", BEFORE[window]), save(tmp_path / "b.png", AFTER[window]))
-    assert result.read_change().shape == size and result.crs is None
-    assert {entry["area_m2"] for entry in result.summary["classes"]} == {None}
-
-
-def test_gaps_on_either_date_are_not_observed(detect, tmp_path):
-    before, alpha = BEFORE.copy(), np.full(MASK.shape, 255, np.uint8)
-    before[:140, :140], alpha[190:] = 0, 0
-    before[150, 150, 0] = 0  # one dark band is not a gap
-    gaps = (before == 0).all(2) | (alpha == 0)
-    result = detect(
-        save_geotiff(tmp_path / "a.tif", before, nodata=0), save_geotiff(tmp_path / "b.tif", np.dstack([AFTER, alpha]))
+    deep = (
+        save_geotiff(tmp_path / "a.tif", BEFORE / np.float32(900)),
+        save_geotiff(tmp_path / "b.tif", AFTER * np.uint16(40)),
     )
-    assert np.array_equal(result.read_change() == 255, gaps) and np.array_equal(result.read_confidence() == 255, gaps)
-    assert result.summary["not_observed"] == {"pixels": gaps.sum(), "area_m2": pytest.approx(gaps.sum() / 4, rel=0.01)}
+    other = groundshift.detect(*deep, tmp_path / "other", model=trained, tile=96)
+    assert iou(other.read_change() > 0, result.read_change() > 0) > 0.95
 
 
-def test_near_infrared_tagged_as_alpha_is_not_a_mask(dates, detect, tmp_path):
-    infrared = np.random.default_rng(0).integers(0, 200, MASK.shape, np.uint8)
-    with rasterio.open(save_geotiff(dates[0], np.dstack([BEFORE, infrared]))) as file:
-        assert file.colorinterp[3] == ColorInterp.alpha
-    assert detect(*dates).summary["not_observed"]["pixels"] == 0
-
-
-def test_deep_images_are_scaled_and_nan_is_not_observed(detect, tmp_path):
-    before, after = BEFORE / np.float32(255), AFTER.astype(np.uint16) * 40
-    before[:3], after[9, 9] = np.nan, 65535
-    result = detect(save_geotiff(tmp_path / "a.tif", before), save_geotiff(tmp_path / "b.tif", after))
-    assert len(result.summary["corrections"]) == 2
-    assert (result.read_change()[:3] == 255).all() and (result.read_change() == MASK)[3:].mean() > 0.9
-
-
-def test_bands_come_from_their_names_or_the_flag(dates, detect):
-    expected = detect(*dates).read_change()
-    for path, image in zip(dates, (BEFORE, AFTER), strict=True):
-        save_geotiff(path, image[..., [2, 1, 0, 0, 0]])
-    assert "taken as red, green and blue" in detect(*dates, overwrite=True).summary["corrections"][0]
-    assert np.array_equal(detect(*dates, bands=[3, 2, 1], overwrite=True).read_change(), expected)
-    for path in dates:
-        with rasterio.open(path, "r+") as file:
-            file.descriptions = ("Blue", "Green", "Red", "NIR", "SWIR")
-    assert np.array_equal(detect(*dates, overwrite=True).read_change(), expected)
+def test_the_flags_reach_the_run_and_corrections_reach_the_terminal(dates, trained, cli, tmp_path):
+    flags = (
+        "--bands 1,2,3 --before-bands 3;2;1 --before-date 2020-01-31 --min-area 9 --tile 64 --no-align --keep-clouds"
+    )
+    finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", trained.folder, *flags.split())
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert finished.code == 0 and finished.err.splitlines() == summary["corrections"]
+    assert {"min_area": 9, "tile": 64, "align": False, "screen_clouds": False}.items() <= summary["settings"].items()
+    assert (summary["inputs"]["before"]["bands"], summary["inputs"]["before"]["date"]) == ([3, 2, 1], "2020-01-31")
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: save_geotiff(path, BEFORE[:100]), "300x100 px"),
-        (lambda path: save_geotiff(path, BEFORE, crs="EPSG:32635"), "coordinate systems differ"),
-        (
-            lambda path: save_geotiff(path, BEFORE, transform=UTM["transform"] @ rasterio.Affine.translation(2, 0)),
-            "apart",
-        ),
-        (lambda path: save(path, BEFORE), "only one is georeferenced"),
+        (lambda path: save_geotiff(path, GROUND, **at(320, 0)), "do not overlap"),
+        (lambda path: save_geotiff(path, GROUND, crs="EPSG:32710"), "do not overlap"),
+        (lambda path: save_geotiff(path, GROUND, crs='LOCAL_CS["site",UNIT["metre",1]]'), "cannot be converted"),
+        (lambda path: save(path, GROUND), "only one is georeferenced"),
         (lambda path: path.write_text("not an image"), "before.tif cannot be read"),
         (lambda path: path.write_bytes(path.read_bytes()[:120_000]), "before.tif cannot be read"),
+        (lambda path: path.unlink() or path.mkdir(), "holds no images"),
         (Path.unlink, "does not exist"),
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_no_result(dates, trained, cli, tmp_path, spoil, message):
     spoil(dates[0])
-    (tmp_path / "out").mkdir()
     finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", trained.folder)
     assert finished.code == 2 and message in finished.err
     assert not visible(tmp_path / "out")
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
-def test_a_truncated_plain_image_is_refused(detect, tmp_path, suffix):
-    before, after = save(tmp_path / f"a{suffix}", BEFORE[:100, :100]), save(tmp_path / "b.png", AFTER[:100, :100])
+def test_plain_images_must_be_whole_and_of_one_size(mapped, tmp_path, suffix):
+    before, after = save(tmp_path / f"a{suffix}", GROUND), save(tmp_path / "b.png", BUILT)
+    with pytest.raises(GroundshiftError, match="320x256 px and"):
+        mapped(before, save(tmp_path / "c.png", BUILT[1:]))
     before.write_bytes(before.read_bytes()[: before.stat().st_size // 2])
     with pytest.raises(GroundshiftError, match="cannot be read"):
-        detect(before, after)
+        mapped(before, after)
 
 
-def test_a_scene_past_the_limit_is_refused_at_once(detect, tmp_path):
-    path = tmp_path / "huge.vrt"
-    path.write_text('<VRTDataset rasterXSize="900000" rasterYSize="9"><VRTRasterBand dataType="Byte"/></VRTDataset>')
+@pytest.mark.parametrize(("width", "height", "bands"), [(900_000, 9, 1), (400_000, 400_000, 1), (9, 9, 1001)])
+def test_a_scene_past_a_limit_is_refused_at_once(mapped, tmp_path, width, height, bands):
+    path, band = tmp_path / "huge.vrt", '<VRTRasterBand dataType="Byte"/>'
+    path.write_text(f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{band * bands}</VRTDataset>')
     with pytest.raises(GroundshiftError, match="the limit is"):
-        detect(path, path)
+        mapped(path, path, folder=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
-def test_a_result_is_reused_or_protected(dates, detect):
-    result = detect(*dates)
-    (result.folder / "labels.gpkg").write_text("mine")
-    written = (result.folder / "change.tif").stat().st_mtime_ns
-    assert detect(*dates).summary == result.summary
-    save_geotiff(dates[1], BEFORE)
+def test_a_result_is_reused_or_protected(dates, mapped, tmp_path):
+    folder, again = tmp_path / "out", Difference()
+    result = mapped(*dates, folder=folder)
+    (folder / "labels.gpkg").write_text("mine")
+    written = (folder / "change.tif").stat().st_mtime_ns
+    assert mapped(*dates, again, folder).summary == result.summary and not again.shapes
     with pytest.raises(GroundshiftError, match="--overwrite"):
-        detect(*dates)
-    assert (result.folder / "change.tif").stat().st_mtime_ns == written
-    assert (detect(*dates, overwrite=True).read_change() > 0).mean() < 0.01
-    assert (result.folder / "labels.gpkg").read_text() == "mine"
+        mapped(*dates, folder=folder, min_area=50)
+    save_geotiff(dates[1], GROUND)
+    with pytest.raises(GroundshiftError, match="--overwrite"):
+        mapped(*dates, folder=folder)
+    assert (folder / "change.tif").stat().st_mtime_ns == written
+    assert not mapped(*dates, folder=folder, overwrite=True).read_change().any()
+    assert (folder / "labels.gpkg").read_text() == "mine"
 
 
-def test_a_full_disk_keeps_the_earlier_result(dates, detect, trained):
+def run_apart(dates, folder, preparation="", **options):
+    code = f"""
+import os, pathlib, sys
+from scenes import Difference, Options
+from groundshift import GroundshiftError
+from groundshift.detection import detect, store
+from groundshift.results import folder
+
+def kill_at(owner, name, call):
+    function, calls = getattr(owner, name), iter(range(call, -1, -1))
+    setattr(owner, name, lambda *given: function(*given) if next(calls) else os.kill(os.getpid(), 9))
+
+store.COMMIT_EVERY_SECONDS = 0
+{preparation}
+try:
+    detect.detect_with(Difference(), *sys.argv[1:3], pathlib.Path(sys.argv[3]), Options(), overwrite=True)
+except GroundshiftError as error:
+    sys.exit(str(error))
+"""
+    command = [sys.executable, "-c", code, *dates, folder]
+    return subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("moment", "tiles_left"),
+    [("store.TileStore, 'put', 5", 7), ("folder, 'finish_raster', 1", 0), ("pathlib.Path, 'replace', 6", 0)],
+    ids=["mapping", "writing", "publishing"],
+)
+def test_after_a_kill_the_same_command_resumes(dates, mapped, tmp_path, moment, tiles_left):
+    folder, detector = tmp_path / "out", Difference()
+    assert run_apart(dates, folder, f"kill_at({moment})").returncode == -9
+    assert "summary.json" not in visible(folder)
+    resumed, unbroken = mapped(*dates, detector, folder), mapped(*dates)
+    assert len(detector.shapes) == tiles_left and not (folder / ".unfinished").exists()
+    for name in ("change.tif", "confidence.tif", "summary.csv"):
+        assert (resumed.folder / name).read_bytes() == (unbroken.folder / name).read_bytes()
+
+
+def test_old_tiles_are_never_mixed_with_new_inputs_or_settings(dates, mapped, tmp_path):
+    class Interrupted(Difference):
+        def __call__(self, patch):
+            if len(self.shapes) == 6:
+                raise KeyboardInterrupt
+            return super().__call__(patch)
+
+    with pytest.raises(KeyboardInterrupt):
+        mapped(*dates, Interrupted(), tmp_path / "out")
+    with pytest.raises(GroundshiftError, match="unfinished run with other settings"):
+        mapped(*dates, folder=tmp_path / "out", tile=96)
+    save_geotiff(dates[1], GROUND)
+    with pytest.raises(GroundshiftError, match="unfinished run with other inputs"):
+        mapped(*dates, folder=tmp_path / "out")
+    assert not mapped(*dates, folder=tmp_path / "out", overwrite=True).read_change().any()
+
+
+@pytest.mark.parametrize("room", [8_000, 60_000])
+def test_a_full_disk_keeps_the_earlier_result(dates, mapped, room):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8_000, 8_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    folder = detect(*dates).folder
-    earlier = {name: (folder / name).read_bytes() for name in FILES}
-    arguments = command("detect", *dates, "-o", folder, "--model", trained.folder, "--overwrite")
-    finished = subprocess.run(arguments, capture_output=True, text=True, preexec_fn=limit_file_size)
-    assert finished.returncode == 2 and "disk" in finished.stderr and "Traceback" not in finished.stderr
+    folder = mapped(*dates).folder
+    earlier = {name: (folder / name).read_bytes() for name in visible(folder)}
+    finished = run_apart(dates, folder, preexec_fn=limit_file_size)
+    assert "room on the disk" in finished.stderr and "Traceback" not in finished.stderr
     assert {name: (folder / name).read_bytes() for name in visible(folder)} == earlier
+    assert np.array_equal(mapped(*dates, folder=folder, overwrite=True).read_change(), TRUTH)

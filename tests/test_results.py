@@ -1,6 +1,7 @@
 """Known maps in; rasters, polygons and totals out."""
 
 import csv
+from xml.etree import ElementTree
 
 import geopandas
 import numpy as np
@@ -8,24 +9,26 @@ import pytest
 import rasterio
 import shapely
 from helpers import CLASSES, UTM
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyproj import Geod
 from rasterio import Affine, features
 from rasterio.crs import CRS
+from rio_cogeo import cog_validate
 from scipy import ndimage
 
 from groundshift.imagery.grid import Grid
 from groundshift.results import polygons
-from groundshift.results.folder import write_result
+from groundshift.results.folder import publish, stage_result
 from groundshift.results.regions import RegionTracer
 
 
-def write(folder, classes, crs=UTM["crs"], transform=UTM["transform"], names=CLASSES):
+def write(folder, classes, crs=UTM["crs"], transform=UTM["transform"], names=CLASSES, min_area=0):
     grid = Grid(*classes.shape, transform, CRS.from_user_input(crs))
     confidence = np.where(classes == 255, 255, 60 + 10 * classes).astype(np.uint8)
     pieces = [(window, classes[window], confidence[window]) for window in grid.blocks(50)]
-    return write_result(folder, grid, names, pieces, {})
+    stage_result(folder, grid, names, pieces, min_area, {})
+    return publish(folder)
 
 
 @given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 30), st.integers(3, 12))
@@ -44,7 +47,7 @@ def test_regions_do_not_depend_on_the_blocks(seed, height, width, block):
         assert isinstance(region.outline, shapely.Polygon) and region.outline.is_valid
         inside = features.geometry_mask([region.outline], classes.shape, Affine.identity(), invert=True)
         assert (classes[inside] == region.value).all()
-        assert (region.pixels, region.area_m2) == (inside.sum(), 2 * inside.sum())
+        assert (region.pixels, region.area) == (inside.sum(), 2 * inside.sum())
         assert region.confidence_sum == confidence[inside].sum()
 
 
@@ -67,6 +70,27 @@ def test_raster_polygons_and_totals_agree(tmp_path, monkeypatch):
     assert roof.geometry.equals(shapely.box(500_025, 3_499_960, 500_040, 3_499_975)) and roof.confidence == 70
     with (tmp_path / "summary.csv").open() as file:
         assert list(csv.DictReader(file)) == [{key: str(value) for key, value in row.items()} for row in rows]
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1000), st.integers(5, 40), st.integers(2, 12))
+def test_specks_leave_raster_polygons_and_totals_alike(tmp_path_factory, seed, block, smallest):
+    classes = np.random.default_rng(seed).choice(np.array([0, 1, 2, 255], np.uint8), (24, 30), p=[0.3, 0.5, 0.15, 0.05])
+    expected = classes.copy()
+    for value in (1, 2):
+        labels, _ = ndimage.label(classes == value)
+        expected[(np.bincount(labels.ravel())[labels] < smallest) & (labels > 0)] = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(polygons, "_BLOCK", block)
+        result = write(tmp_path_factory.mktemp("specks"), classes, min_area=smallest / 4)
+    assert np.array_equal(result.read_change(), expected)
+    assert (result.read_confidence()[expected != classes] < 50).all()
+    layer = geopandas.read_file(result.folder / "changes.gpkg")
+    for row in result.summary["classes"]:
+        assert row["pixels"] == (expected == row["value"]).sum() == pytest.approx(4 * row["area_m2"], rel=0.01)
+        if row["value"]:
+            own = layer[layer["class"] == row["name"]]
+            assert (len(own), 4 * own.area.sum()) == (row["regions"], row["pixels"])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +117,7 @@ def test_rasters_are_cloud_optimised_with_colours_and_no_invented_class(tmp_path
     write(tmp_path, np.resize(np.array([0, 2, 2, 0, 255], np.uint8), (600, 1)).repeat(600, 1))
     for name in ("confidence.tif", "change.tif"):
         with rasterio.open(tmp_path / name) as file:
-            assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+            assert cog_validate(tmp_path / name, strict=True) == (True, [], [])
             assert (file.nodata, file.dtypes, file.transform) == (255, ("uint8",), UTM["transform"])
     with rasterio.open(tmp_path / "change.tif", overview_level=0) as file:
         assert set(np.unique(file.read())) <= {0, 2, 255}
@@ -107,8 +131,12 @@ def test_no_change_gives_an_empty_layer(tmp_path):
 
 
 def test_class_names_stay_text(tmp_path):
-    result = write(tmp_path, np.ones((5, 5), np.uint8), names=["unchanged", "=1+1", "détruit $\\x$"])
+    result = write(tmp_path, np.ones((5, 5), np.uint8), names=["unchanged", "=1+1", "<détruit> $\\x$"])
     with (tmp_path / "summary.csv").open(encoding="utf-8-sig") as file:
-        assert [row["name"] for row in csv.DictReader(file)] == ["unchanged", "'=1+1", "détruit $\\x$"]
+        assert [row["name"] for row in csv.DictReader(file)] == ["unchanged", "'=1+1", "<détruit> $\\x$"]
     assert result.classes[1] == "=1+1"
+    assert [
+        each.get("label") for each in ElementTree.parse(tmp_path / "change.qml").iter("paletteEntry")
+    ] == result.classes
+    assert [each.text for each in ElementTree.parse(tmp_path / "change.tif.aux.xml").iter("Category")] == result.classes
     assert result._repr_png_().startswith(b"\x89PNG")

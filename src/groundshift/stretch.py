@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Levels = tuple[tuple[float, ...], tuple[float, ...]]  # each band's dark level, and its bright one
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Look:
+    """The `levels` of a typical BEFORE image in training. `detect` brings a scene close to it."""
+
+    dark: Colour = (30, 30, 30)
+    middle: Colour = (100, 100, 90)
+    bright: Colour = (190, 190, 180)
 
 
 def levels(pixels: NDArray[Any]) -> NDArray[np.float64]:
-    """The dark and bright level of each band of `(bands, N)` values. A few extreme pixels do not move them."""
-    return np.asarray(np.percentile(pixels, [2, 98], axis=1), np.float64)
+    """The dark, middle and bright level of each band of `(bands, N)` values. A hot pixel does not move them."""
+    return np.asarray(np.percentile(pixels, [2, 50, 98], axis=1), np.float64)
 
 
 @dataclass(frozen=True)

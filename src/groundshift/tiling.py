@@ -1,8 +1,10 @@
 """Overlapping tiles over an image of any size, blended back into one seamless map."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,38 +15,59 @@ Window = tuple[slice, slice]  # rows, columns
 _ALIGNMENT = 32  # the networks' coarsest stride: aligned tiles see the same patches where they overlap
 
 
+def intersection(first: Window, second: Window) -> Window | None:
+    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
+def relative(inner: Window, outer: Window) -> Window:
+    """`inner`, counted from the corner of `outer`."""
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+    return rows, columns
+
+
 @dataclass(frozen=True)
 class Span:
-    """One tile along one axis. It reads from `context`, maps `start:stop`, and finishes `start:done`."""
+    """One tile along one axis. It reads from `context`, and its answer counts from `start` to `stop`."""
 
     context: int
     start: int
-    done: int
     stop: int
+    weights: NDArray[np.float32]  # from `start`. Where two tiles overlap, theirs add up to 1
 
 
 def _spans(length: int, tile: int, overlap: int) -> list[Span]:
     if length <= tile:
-        return [Span(0, 0, length, length)]
+        return [Span(0, 0, length, np.ones(length, np.float32))]
+    longest = (tile - overlap) // _ALIGNMENT * _ALIGNMENT or tile - overlap
     # Equal tiles, smaller than the limit, cost less than full ones with a sliver left over.
-    count = ceil((length - overlap) / (tile - overlap))
-    step = min(tile - overlap, ceil((length - overlap) / count / _ALIGNMENT) * _ALIGNMENT)
-    *starts, last = range(0, length - overlap, step)
-    spans = [Span(start, start, start + step, start + step + overlap) for start in starts]
-    missing = (step + overlap - (length - last)) // _ALIGNMENT * _ALIGNMENT
-    return [*spans, Span(max(0, last - missing), last, length, length)]
+    count = ceil((length - overlap) / longest)
+    step = min(longest, ceil((length - overlap) / count / _ALIGNMENT) * _ALIGNMENT)
+    fade = np.linspace(0, 1, overlap + 2, dtype=np.float32)[1:-1]
+    spans = []
+    for start in range(0, length - overlap, step):
+        stop = min(start + step + overlap, length)
+        weights = np.ones(stop - start, np.float32)
+        if start:
+            weights[:overlap] *= fade
+        if stop < length:
+            weights[-overlap:] *= fade[::-1]
+        missing = (step + overlap - (stop - start)) // _ALIGNMENT * _ALIGNMENT
+        spans.append(Span(max(0, start - missing), start, stop, weights))
+    return spans
 
 
-def _fade_in(values: Probabilities, earlier: Probabilities, axis: int) -> None:
-    length = earlier.shape[axis]
-    weight = np.linspace(0, 1, length + 2, dtype=np.float32)[1:-1]
-    shared = values.swapaxes(axis, -1)[..., :length]
-    shared[...] = weight * shared + (1 - weight) * earlier.swapaxes(axis, -1)
+def _touching(spans: list[Span], side: slice) -> range:
+    return range(
+        bisect_right(spans, side.start, key=lambda span: span.stop),
+        bisect_left(spans, side.stop, key=lambda span: span.start),
+    )
 
 
 class TileGrid:
     def __init__(self, height: int, width: int, tile: int) -> None:
         self.overlap = tile // 8
+        self._whole = slice(0, height), slice(0, width)
         self._rows = _spans(height, tile, self.overlap)
         self._columns = _spans(width, tile, self.overlap)
 
@@ -52,32 +75,26 @@ class TileGrid:
         return len(self._rows) * len(self._columns)
 
     def windows(self) -> Iterator[Window]:
+        """Row by row. A tile's number is its place in this order."""
         for row in self._rows:
             for column in self._columns:
                 yield slice(row.context, row.stop), slice(column.context, column.stop)
 
-    def blend(self, tiles: Iterable[Probabilities]) -> Iterator[tuple[Window, Probabilities]]:
-        """Turn one array for each of `windows()` into finished pieces that cover each pixel once.
-
-        Only the overlap with the next row of tiles is kept in memory.
-        """
-        remaining = iter(tiles)
-        above: dict[int, Probabilities] = {}
-        for row in self._rows:
-            left = None
-            for column in self._columns:
-                values = next(remaining)[:, row.start - row.context :, column.start - column.context :].copy()
-                if left is not None:
-                    _fade_in(values, left, axis=2)
-                values, left = np.split(values, [column.done - column.start], axis=2)
-                if column.start in above:
-                    _fade_in(values, above[column.start], axis=1)
-                values, below = np.split(values, [row.done - row.start], axis=1)
-                above[column.start] = below.copy()
-                yield (slice(row.start, row.done), slice(column.start, column.done)), values
+    def blend(self, window: Window, layers: int, tile: Callable[[int], NDArray[Any] | None]) -> Probabilities:
+        """Any window of the map, from the tiles that it touches. A tile that is None counts as zeros."""
+        blended = np.zeros((layers, *(side.stop - side.start for side in window)), np.float32)
+        for down in _touching(self._rows, window[0]):
+            for across in _touching(self._columns, window[1]):
+                row, column = self._rows[down], self._columns[across]
+                answered = slice(row.start, row.stop), slice(column.start, column.stop)
+                values, shared = tile(down * len(self._columns) + across), intersection(window, answered)
+                if values is not None and shared:
+                    rows, columns = relative(shared, answered)
+                    own = values[:, row.start - row.context :, column.start - column.context :][:, rows, columns]
+                    blended[:, *relative(shared, window)] += own * np.outer(row.weights[rows], column.weights[columns])
+        return blended
 
     def assemble(self, tiles: Iterable[Probabilities]) -> Probabilities:
-        """`blend`, into one array: for images that fit in memory."""
-        pieces = [piece for _, piece in self.blend(tiles)]
-        across = len(self._columns)
-        return np.block([pieces[start : start + across] for start in range(0, len(pieces), across)])
+        """The whole map from an array for each of `windows()`: for images that fit in memory."""
+        kept = list(tiles)
+        return self.blend(self._whole, len(kept[0]), kept.__getitem__)

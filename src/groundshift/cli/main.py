@@ -20,9 +20,11 @@ app = typer.Typer(
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of labelled pairs.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
-Before = Annotated[Path, Argument(metavar="BEFORE", help="The earlier image.")]
-After = Annotated[Path, Argument(metavar="AFTER", help="The later image, on the same grid.")]
-Bands = Annotated[str | None, Option(metavar="R,G,B", help="Band numbers from 1, if the files do not name them.")]
+Before = Annotated[str, Argument(metavar="BEFORE", help="The earlier image: a file, a URL or a folder.")]
+After = Annotated[str, Argument(metavar="AFTER", help="The later image. The map lies on its grid.")]
+Bands = Annotated[str | None, Option(metavar="R,G,B", help="Band numbers or names, if the files do not say.")]
+Aoi = Annotated[Path | None, Option(metavar="FILE", help="Polygons round the ground to map.")]
+Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="When it was taken, if its files do not say.")]
 Backbone = Annotated[str | None, Option(metavar="NAME", help="An alias, a timm name or a .safetensors file.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training pixels.")]
 Minutes = Annotated[float | None, Option(metavar="N", help="A wall-clock budget, validation included.")]
@@ -45,11 +47,8 @@ def options(
     pass
 
 
-def _numbers(text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(part) for part in text.replace(",", " ").replace(";", " ").split()]
-    except ValueError as error:
-        raise groundshift.GroundshiftError(f"--bands takes numbers such as 3,2,1, not '{text}'.") from error
+def _bands(text: str | None) -> list[str] | None:
+    return None if text is None else text.replace(",", " ").replace(";", " ").split()
 
 
 @app.command()
@@ -65,10 +64,39 @@ def detect(
     output: Output,
     model: Annotated[Path, Option(metavar="RUN", help="A folder that `train` wrote.")],
     bands: Bands = None,
+    before_bands: Annotated[str | None, Option(metavar="R,G,B", help="For BEFORE, if they differ.")] = None,
+    aoi: Aoi = None,
+    mask: Annotated[list[str] | None, Option(metavar="FILE", help="Polygons or a raster of what to leave out.")] = None,
+    keep_clouds: Annotated[bool, Option("--keep-clouds", help="Do not screen for thick cloud.")] = False,
+    align: Annotated[bool, Option(help="Measure and remove a shift between the dates.")] = True,
+    before_date: Day = None,
+    after_date: Day = None,
+    any_order: Annotated[bool, Option("--any-order", help="Go on even if BEFORE is the later image.")] = False,
+    min_area: Annotated[
+        float | None, Option(metavar="M2", help="The smallest region.", show_default="4 m2, 4 px")
+    ] = None,
+    tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.", show_default="the model's")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Map what changed between two images."""
-    result = groundshift.detect(before, after, output, model=model, bands=_numbers(bands), overwrite=overwrite)
+    """Map what changed between two images. The same command resumes a run that was stopped."""
+    result = groundshift.detect(
+        before,
+        after,
+        output,
+        model=model,
+        bands=_bands(bands),
+        before_bands=_bands(before_bands),
+        aoi=aoi,
+        mask=mask or (),
+        keep_clouds=keep_clouds,
+        align=align,
+        before_date=before_date,
+        after_date=after_date,
+        any_order=any_order,
+        min_area=min_area,
+        tile=tile,
+        overwrite=overwrite,
+    )
     print(format_summary(result.summary))
 
 
@@ -132,10 +160,16 @@ def score(
 
 @app.command()
 def explain(
-    run: RunFolder, before: Before, after: After, output: Output, bands: Bands = None, overwrite: Overwrite = False
+    run: RunFolder,
+    before: Before,
+    after: After,
+    output: Output,
+    bands: Bands = None,
+    aoi: Aoi = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw heat maps of where a model looked."""
-    print(*groundshift.explain(run, before, after, output, bands=_numbers(bands), overwrite=overwrite), sep="\n")
+    print(*groundshift.explain(run, before, after, output, bands=_bands(bands), aoi=aoi, overwrite=overwrite), sep="\n")
 
 
 @app.command()

@@ -19,7 +19,7 @@ from groundshift.datasets.layouts import Sample, find_layout, split_name
 from groundshift.datasets.masks import MaskSurvey, read_mask
 from groundshift.errors import GroundshiftError
 from groundshift.files import fingerprint
-from groundshift.stretch import Levels, Stretch, levels
+from groundshift.stretch import Look, Stretch, levels
 from groundshift.terminal import tracked
 
 TARGETS = ("after", "before", "transitions")
@@ -78,11 +78,11 @@ class Dataset:
         sizes = [size for sample in _some(samples) if (size := read_pixel_size(sample.after))]
         return median(sizes) if sizes else None
 
-    def typical_levels(self, samples: Sequence[Sample]) -> Levels:
-        """The median pair's dark and bright levels, which `detect` gives to every scene."""
-        pairs = (np.stack([pair.before, pair.after], 1)[..., ::4, ::4] for pair in map(self.load, _some(samples)))
-        dark, bright = np.median([levels(pair.reshape(3, -1)) for pair in pairs], 0).round(1).tolist()
-        return tuple(dark), tuple(bright)
+    def look(self, samples: Sequence[Sample]) -> Look:
+        """The median over some samples."""
+        known = (pair.before[:, pair.target != UNKNOWN] for pair in map(self.load, _some(samples)))
+        measured = [levels(pixels[:, ::7]).clip(1) for pixels in known if pixels.size]
+        return Look(*map(tuple, np.median(measured, 0).round(3).tolist())) if measured else Look()
 
     def load(self, sample: Sample) -> LabelledPair:
         target = self._read_target(sample)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from PIL import Image
 
 from groundshift.datasets.listing import PLAIN_SUFFIXES
 from groundshift.errors import GroundshiftError
+
+if TYPE_CHECKING:
+    from groundshift.imagery.raster import RasterFile
 
 MAX_PIXELS = 8192**2  # of a training image, which is decoded whole
 
@@ -22,6 +25,15 @@ def open_plain(path: Path) -> Iterator[Image.Image]:
             yield image
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise GroundshiftError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
+
+
+@contextmanager
+def _open_geographic(path: Path) -> Iterator["RasterFile"]:
+    from groundshift.imagery.opening import OpenFiles
+    from groundshift.imagery.raster import RasterFile
+
+    with OpenFiles() as files:
+        yield RasterFile(path, files)
 
 
 def is_plain(path: Path) -> bool:
@@ -38,12 +50,12 @@ def check_size(path: Path, height: int, width: int, limit: int) -> None:
 def read_rgb(path: Path) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """`(3, H, W)` values at their stored depth, and where they were observed (None for everywhere)."""
     if not is_plain(path):
-        from groundshift.imagery.source import open_source
+        from groundshift.imagery.bands import choose_bands
 
-        with open_source(path) as source:
-            check_size(path, source.grid.height, source.grid.width, MAX_PIXELS)
-            values, observed = source.read()
-        return values, None if observed.all() else observed
+        with _open_geographic(path) as file:
+            check_size(path, *file.grid.shape, MAX_PIXELS)
+            values, observed = file.read(choose_bands(file.bands, file.label, file.dtype).bands)
+        return values.repeat(3 // len(values), axis=0), None if observed.all() else observed
     with open_plain(path) as image:
         check_size(path, image.height, image.width, MAX_PIXELS)
         if image.mode.startswith(("I", "F")):
@@ -57,7 +69,5 @@ def read_rgb(path: Path) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
 def read_pixel_size(path: Path) -> float | None:
     if is_plain(path):
         return None
-    from groundshift.imagery.source import open_source
-
-    with open_source(path) as source:
-        return source.grid.pixel_size_m
+    with _open_geographic(path) as file:
+        return file.grid.pixel_size_m

@@ -1,6 +1,6 @@
 """The `explain` command."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,14 @@ import torch
 from numpy.typing import NDArray
 
 from groundshift.classes import UNKNOWN
+from groundshift.detection.scale import working_scale
 from groundshift.errors import GroundshiftError
 from groundshift.evaluation.heat import attention_maps, grad_cam
 from groundshift.evaluation.sheets import draw_heat_sheet
 from groundshift.files import clear_for_writing
-from groundshift.imagery.pair import open_pair
+from groundshift.imagery.corrections import correct
+from groundshift.imagery.inputs import Bands, Options, open_inputs
+from groundshift.imagery.opening import Address
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import as_input, best_device
 from groundshift.terminal import say, tracked
@@ -26,11 +29,12 @@ _MOST_CLASSES = 8
 
 def explain(
     run: str | PathLike[str],
-    before: str | PathLike[str],
-    after: str | PathLike[str],
+    before: Address,
+    after: Address,
     output: str | PathLike[str],
     *,
-    bands: Sequence[int] | None = None,
+    bands: Bands | None = None,
+    aoi: str | PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Draw where a model looked: a Grad-CAM sheet for each mapped class, and one of attention if it has any."""
@@ -38,16 +42,19 @@ def explain(
     network, card = load_checkpoint(Path(run))
     device = best_device()
     network.to(device)
-    with open_pair(Path(before), Path(after), bands) as pair:
-        height, width = pair.grid.height, pair.grid.width
+    with open_inputs(before, after, Options(bands, bands, aoi)) as inputs:
+        scale = working_scale(inputs.grid, card.pixel_size_m)
+        height, width = scale.grid.shape
         if height * width > MAX_PIXELS:
             raise GroundshiftError(
-                f"{after} is {width}x{height} px, and a sheet shows up to {MAX_PIXELS:,} pixels. "
-                "Cut out the place to explain, for example with `rio clip`."
+                f"The scene is {width}x{height} px, and a sheet shows up to {MAX_PIXELS:,} pixels. "
+                "Choose the place to explain with --aoi."
             )
-        for line in pair.corrections:
+        pair = correct(inputs, card.look)
+        for line in (*pair.corrections, *scale.corrections, *scale.warnings):
             say(line)
-        patch = pair.read((slice(0, height), slice(0, width)))
+        if not (patch := pair.read(scale.grid)):
+            raise GroundshiftError("No ground was observed on both dates. Choose another place.")
     clear_for_writing(folder, ["grad-cam-*.png", "attention.png"], overwrite)
 
     def over_tiles(description: str, compute: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> NDArray[Any]:

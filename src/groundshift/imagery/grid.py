@@ -1,7 +1,9 @@
 """Where a raster's pixels lie, and how much ground each covers."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,28 @@ from scipy.interpolate import make_interp_spline
 
 from groundshift.tiling import Window
 
-_AREA_NODES = 33  # along each side of a window; pixel area varies smoothly between them
+_NODES = 33  # along each side of a window, for what varies smoothly between them
 _SAME_PLACE = 0.1  # px
+_ROUNDING = 1e-3  # px
+_GEOCENTRIC = CRS.from_epsg(4978)
+
+
+@lru_cache(maxsize=64)
+def transformer(source: CRS, target: CRS) -> Transformer | None:
+    """None where one is a local grid that is not tied to the Earth."""
+    try:
+        return Transformer.from_crs(source.to_wkt(), target.to_wkt(), always_xy=True)
+    except ProjError:
+        return None
+
+
+def smooth_field(window: Window, at: Callable[[Any, Any], NDArray[np.float64]]) -> NDArray[np.float64]:
+    """`at(columns, rows)` for each pixel's centre, interpolated from a few calls. The pixel axes come last."""
+    rows, columns = (np.linspace(side.start, side.stop, _NODES) for side in window)
+    values = at(*np.meshgrid(columns, rows))
+    for axis, nodes, side in zip((-2, -1), (rows, columns), window, strict=True):
+        values = make_interp_spline(nodes, values, k=1, axis=axis)(np.arange(side.start, side.stop) + 0.5)
+    return values
 
 
 @dataclass(frozen=True)
@@ -30,24 +52,29 @@ class Grid:
         return cls(raster.height, raster.width, raster.transform, raster.crs or None)
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
     def georeferenced(self) -> bool:
         return self.crs is not None or not self.transform.is_identity
 
-    def difference(self, other: "Grid") -> str | None:
-        """What keeps the two from lining up pixel for pixel, if anything does."""
-        if self.georeferenced != other.georeferenced:
-            return "only one is georeferenced"
-        if self.crs != other.crs:
-            return "their coordinate systems differ"
-        if (self.height, self.width) != (other.height, other.width):
-            return f"one is {self.width}x{self.height} px and the other {other.width}x{other.height}"
-        corners = np.array([[0, self.width, 0, self.width], [0, 0, self.height, self.height]])
-        offset = np.abs(np.array(~self.transform @ other.transform @ tuple(corners)) - corners).max()
-        return f"their corners are up to {offset:.1f} px apart" if offset > _SAME_PLACE else None
+    def crop(self, window: Window) -> "Grid":
+        """The window may reach past the edges."""
+        rows, columns = window
+        return replace(
+            self.moved(columns.start, rows.start), height=rows.stop - rows.start, width=columns.stop - columns.start
+        )
 
-    def place(self, columns: Any, rows: Any) -> Any:
-        """The map coordinates, x and y, of arrays of pixel positions."""
-        return self.transform @ (columns, rows)
+    def padded(self, margin: int) -> "Grid":
+        return self.crop((slice(-margin, self.height + margin), slice(-margin, self.width + margin)))
+
+    def moved(self, right: float, down: float) -> "Grid":
+        return replace(self, transform=self.transform @ Affine.translation(right, down))
+
+    def resized(self, height: int, width: int) -> "Grid":
+        """The same ground in another number of pixels."""
+        return Grid(height, width, self.transform @ Affine.scale(self.width / width, self.height / height), self.crs)
 
     def blocks(self, side: int) -> list[Window]:
         return [
@@ -56,36 +83,88 @@ class Grid:
             for left in range(0, self.width, side)
         ]
 
-    @cached_property
-    def _to_geocentric(self) -> Transformer | None:
-        try:
-            return Transformer.from_crs(self.crs.to_wkt(), "EPSG:4978", always_xy=True) if self.crs else None
-        except ProjError:  # a local grid that is not tied to the Earth
+    def place(self, columns: Any, rows: Any) -> Any:
+        """The map coordinates, x and y, of arrays of pixel positions."""
+        return self.transform @ (columns, rows)
+
+    def locate(self, crs: CRS | None, x: Any, y: Any) -> Any:
+        """The pixel positions, columns and rows, of arrays of coordinates in `crs`."""
+        with np.errstate(invalid="ignore"):  # a place that this map cannot show is infinite
+            if crs and self.crs and crs != self.crs and (convert := transformer(crs, self.crs)):
+                x, y = convert.transform(x, y)
+                if self.crs.is_geographic:  # a scene may run on past the 180th meridian
+                    middle = self.place(self.width / 2, self.height / 2)[0]
+                    x = (x - middle + 180) % 360 + middle - 180
+            return ~self.transform @ (x, y)
+
+    def outline(self) -> Any:
+        """The map coordinates of points round the edge, close enough together to bend with a projection."""
+        steps = np.linspace(0, 4, 64, endpoint=False)
+        corners = np.array([[0, 1, 1, 0, 0], [0, 0, 1, 1, 0]]) * [[self.width], [self.height]]
+        return self.place(*(np.interp(steps, range(5), axis) for axis in corners))
+
+    def window_around(self, columns: Any, rows: Any, margin: int = 0) -> Window | None:
+        """The whole pixels of this grid that hold those positions, if there are any."""
+        known = np.isfinite(columns) & np.isfinite(rows)
+        if not known.any():
             return None
+        down, across = (
+            slice(max(0, floor(at.min() + _ROUNDING) - margin), min(length, ceil(at.max() - _ROUNDING) + margin))
+            for at, length in ((rows[known], self.height), (columns[known], self.width))
+        )
+        return (down, across) if down.start < down.stop and across.start < across.stop else None
+
+    def window_of(self, other: "Grid") -> Window | None:
+        """Where `other` lies, perhaps past the edges, if its pixels are this grid's own."""
+        if self.crs != other.crs:
+            return None
+        corners = np.array([[0, other.width, 0], [0, 0, other.height]])
+        offsets = np.array(~self.transform @ other.transform @ tuple(corners)) - corners
+        left, top = (round(offset) for offset in offsets[:, 0])
+        if np.abs(offsets - [[left], [top]]).max() > 10 * _ROUNDING:
+            return None
+        return slice(top, top + other.height), slice(left, left + other.width)
+
+    def pixels_per(self, other: "Grid") -> tuple[float, float]:
+        """How many of this grid's columns, and rows, one pixel of `other` spans."""
+        centre = np.array([0, 1, 0]) + other.width / 2, np.array([0, 0, 1]) + other.height / 2
+        across, down = (float(np.hypot(*(at[1:] - at[0]))) for at in self.locate(other.crs, *other.place(*centre)))
+        return across, down
+
+    def difference(self, other: "Grid") -> str | None:
+        """What keeps two grids of one size from lining up pixel for pixel, if anything does."""
+        if self.crs != other.crs:
+            return "their coordinate systems differ"
+        corners = np.array([[0, self.width, 0, self.width], [0, 0, self.height, self.height]])
+        offset = np.abs(np.array(~self.transform @ other.transform @ tuple(corners)) - corners).max()
+        return f"their corners are up to {offset:.1f} px apart" if offset > _SAME_PLACE else None
+
+    def _pixel_sides(self, columns: Any, rows: Any) -> NDArray[np.float64]:
+        """The two sides of the pixels there, as vectors in metres on the ellipsoid. Zero where that is unknown."""
+        if not self.crs or not (convert := transformer(self.crs, _GEOCENTRIC)):
+            return np.zeros((2, *np.shape(columns), 3))
+
+        def position(right: float, down: float) -> NDArray[np.float64]:
+            x, y = self.place(columns + right, rows + down)
+            return np.stack(convert.transform(x, y, np.zeros_like(x)), -1)
+
+        with np.errstate(invalid="ignore"):  # a corner may lie off the Earth
+            sides = np.stack([position(0.5, 0) - position(-0.5, 0), position(0, 0.5) - position(0, -0.5)])
+        return np.nan_to_num(sides, posinf=0, neginf=0)
+
+    @cached_property
+    def pixel_sides_m(self) -> tuple[float, float] | None:
+        """The width and height of the middle pixel on the ground."""
+        across, down = np.linalg.norm(self._pixel_sides(self.width / 2, self.height / 2), axis=-1).tolist()
+        return (across, down) if across and down else None
+
+    @property
+    def pixel_size_m(self) -> float | None:
+        sides = self.pixel_sides_m
+        return float(f"{(sides[0] * sides[1]) ** 0.5:.4g}") if sides else None
 
     def pixel_areas(self, window: Window) -> NDArray[np.float64] | None:
         """Square metres on the ellipsoid for each pixel, whatever the map's units and distortion."""
-        transformer = self._to_geocentric
-        if transformer is None:
+        if self.pixel_sides_m is None:
             return None
-        rows, columns = (np.linspace(side.start, side.stop, _AREA_NODES) for side in window)
-        column, row = np.meshgrid(columns, rows)
-
-        def position(right: float, down: float) -> NDArray[np.float64]:
-            x, y = self.place(column + right, row + down)
-            return np.stack(transformer.transform(x, y, np.zeros_like(x)), -1)
-
-        with np.errstate(invalid="ignore"):  # a corner may lie off the Earth
-            sides = position(0.5, 0) - position(-0.5, 0), position(0, 0.5) - position(0, -0.5)
-            areas: NDArray[np.float64] = np.nan_to_num(np.linalg.norm(np.cross(*sides), axis=-1), posinf=0)
-        if not areas.any():
-            return None
-        for axis, (nodes, side) in enumerate(zip((rows, columns), window, strict=True)):
-            areas = make_interp_spline(nodes, areas, k=1, axis=axis)(np.arange(side.start, side.stop) + 0.5)
-        return areas
-
-    @cached_property
-    def pixel_size_m(self) -> float | None:
-        row, column = self.height // 2, self.width // 2
-        areas = self.pixel_areas((slice(row, row + 1), slice(column, column + 1)))
-        return None if areas is None else float(f"{areas[0, 0] ** 0.5:.4g}")
+        return smooth_field(window, lambda *at: np.linalg.norm(np.cross(*self._pixel_sides(*at)), axis=-1))

@@ -1,22 +1,21 @@
-"""Two dates on one grid."""
+"""Two dates, put right, that are read window by window."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from groundshift.errors import GroundshiftError
-from groundshift.imagery.source import Source, open_source
-from groundshift.stretch import Stretch
-from groundshift.tiling import Window
+from groundshift.imagery.grid import Grid, smooth_field
+from groundshift.imagery.masks import Screen
+from groundshift.imagery.mosaic import Mosaic, Values
+from groundshift.imagery.radiometry import Radiometry
+from groundshift.imagery.shift import Shift
 
-MAX_SIDE = 500_000  # px
-MAX_PIXELS = 50_000_000_000
-_CACHE_BYTES = 256 * 2**20  # GDAL's default is a share of the machine's memory, which a large scene fills
+_GAP_GREY = 100
+_SPLINE_MARGIN = 8  # px
 
 
 @dataclass(frozen=True)
@@ -26,49 +25,99 @@ class Patch:
     observed: NDArray[np.bool_]  # on both dates
 
 
+@dataclass
+class View:
+    """One date's values, with NaN wherever its ground is hidden."""
+
+    mosaic: Mosaic
+    grey: bool  # one date in grey makes both so
+    screens: list[Screen] = field(default_factory=list)
+
+    def read(self, grid: Grid, nearest: bool = False) -> Values:
+        values = self.mosaic.read(grid, nearest)
+        if self.grey and len(values) > 1:
+            values = values.mean(0, keepdims=True)
+        for screen in self.screens:
+            values[:, screen(grid)] = np.nan
+        return values
+
+
+@dataclass
+class Views:
+    """Both dates in line, at their stored brightness. Each reads any grid that is a part or a scaling of `grid`."""
+
+    grid: Grid
+    before: View
+    after: View
+    exclusions: list[Screen]
+    shift: Shift = field(default_factory=lambda: Shift(0))
+
+    def read(self, grid: Grid) -> tuple[Values, Values] | None:
+        """None, as early as it is known, where nothing was observed on both dates."""
+        hidden = np.zeros(grid.shape, bool)
+        for screen in self.exclusions:
+            hidden |= screen(grid)
+        dates = []
+        for read in (self.after.read, self._read_moved):
+            if hidden.all():
+                return None
+            dates.append(read(grid))
+            hidden |= np.isnan(dates[-1][0])
+        for values in dates:
+            values[:, hidden] = np.nan
+        return None if hidden.all() else (dates[1], dates[0])
+
+    def _read_moved(self, grid: Grid) -> Values:
+        to_scene = ~self.grid.transform @ grid.transform
+        scale = np.array([to_scene.a, to_scene.e])
+        if self.shift.field is None:
+            return self.before.read(grid.moved(*self.shift.offset / scale))
+        window = slice(0, grid.height), slice(0, grid.width)
+        offsets = smooth_field(window, lambda *at: self.shift.at(*to_scene @ at)) / scale[:, None, None]
+        margin = ceil(np.abs(offsets).max()) + _SPLINE_MARGIN
+        return _displace(self.before.read(grid.padded(margin)), np.indices(grid.shape) + margin + offsets[::-1])
+
+
+def _displace(values: Values, positions: NDArray[np.float64]) -> Values:
+    gaps = np.isnan(values[0])
+    if gaps.any() and not gaps.all():  # a spline would spread NaN everywhere
+        values = values[:, *ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)]
+    moved = np.stack([ndimage.map_coordinates(band, positions, order=3, mode="mirror") for band in values])
+    moved[:, ndimage.map_coordinates(gaps, positions, order=0)] = np.nan
+    return moved
+
+
+@dataclass(frozen=True)
 class Pair:
-    def __init__(self, before: Source, after: Source) -> None:
-        self.sources = {"before": before, "after": after}
-        self.grid = after.grid
-        if max(self.grid.height, self.grid.width) > MAX_SIDE or self.grid.height * self.grid.width > MAX_PIXELS:
-            raise GroundshiftError(
-                f"{after.path} is {self.grid.width}x{self.grid.height} px, and the limit is {MAX_SIDE:,} px a side "
-                f"and {MAX_PIXELS:,} in all. Map it in parts."
-            )
-        if difference := before.grid.difference(after.grid):
-            raise GroundshiftError(
-                f"{before.path} and {after.path} are not on one grid: {difference}. Warp BEFORE onto AFTER's "
-                "grid first, for example with `rio warp BEFORE aligned.tif --like AFTER`."
-            )
-        self._stretches = {date: source.fit_stretch() for date, source in self.sources.items()}
-        self.corrections: list[str] = []
-        for date, source in self.sources.items():
-            if source.bands_guessed:
-                self.corrections.append(
-                    f"{date}: its bands have no names, so 1, 2 and 3 were taken as red, green and blue. "
-                    "Use --bands if that is wrong."
-                )
-            if (stretch := self._stretches[date]) != Stretch():
-                self.corrections.append(
-                    f"{date}: values from {stretch.low:g} to {stretch.high:g} were scaled to 8 bits."
-                )
+    views: Views
+    radiometry: Radiometry
+    corrections: list[str]
 
-    def read(self, window: Window) -> Patch:
-        (before, seen_before), (after, seen_after) = (source.read(window) for source in self.sources.values())
-        observed = seen_before & seen_after
-        # Blanking a gap on both dates keeps its edge from looking like change.
-        before = self._stretches["before"].apply(before) * observed
-        after = self._stretches["after"].apply(after) * observed
-        return Patch(before, after, observed)
+    @property
+    def grid(self) -> Grid:
+        return self.views.grid
 
+    def read(self, grid: Grid) -> Patch | None:
+        if (dates := self.views.read(grid)) is None:
+            return None
+        # The same grey on both dates keeps a gap's edge from looking like change.
+        before, after = (
+            np.nan_to_num(line(values), nan=_GAP_GREY).clip(0, 255).round().astype(np.uint8).repeat(3 // len(values), 0)
+            for line, values in zip((self.radiometry.before, self.radiometry.after), dates, strict=True)
+        )
+        return Patch(before, after, np.isfinite(dates[0][0]))
 
-@contextmanager
-def open_pair(before: Path, after: Path, bands: Sequence[int] | None = None) -> Iterator[Pair]:
-    if bands is not None and len(bands) not in (1, 3):
-        raise GroundshiftError("--bands takes three band numbers (red, green, blue), or one for a grey image.")
-    with (
-        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES),
-        open_source(before, bands) as first,
-        open_source(after, bands) as second,
-    ):
-        yield Pair(first, second)
+    def describe(self) -> dict[str, Any]:
+        shift = self.views.shift
+        return {
+            "corrections": self.corrections,
+            "shift": {
+                "moved": shift.moves,
+                "right_px": -shift.offset[0] + 0.0,
+                "down_px": -shift.offset[1] + 0.0,
+                "variation_px": round(shift.variation, 2),
+                "windows": shift.windows,
+                "agreeing_windows": shift.agreeing,
+            },
+            "brightness": {"before": self.radiometry.before.describe(), "after": self.radiometry.after.describe()},
+        }

@@ -1,6 +1,6 @@
 """A checkpoint: all weights in safetensors, and a JSON card that describes them. Nothing is pickled."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ from groundshift.errors import GroundshiftError, describe_invalid
 from groundshift.files import read_json, replacing, write_json
 from groundshift.models.catalogue import build_network
 from groundshift.models.network import Network
-from groundshift.stretch import Levels
+from groundshift.stretch import Look
 
 FORMAT_VERSION = 1
 CARD_NAME = "model.json"
@@ -29,7 +29,7 @@ class ModelCard:
     normalisation: dict[str, dict[str, list[float]]]
     tile: Annotated[int, Field(ge=32, le=4096)] = 512
     bands: tuple[str, ...] = ("red", "green", "blue")
-    levels: Levels = ((25, 25, 25), (200, 200, 200))  # of a typical training pair
+    look: Look = field(default_factory=Look)
     pixel_size_m: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     target: str = "after"  # which date's classes it learned, where a data set has both
     collapsed: bool = False  # it found next to no change in its validation data

@@ -40,7 +40,4 @@ def predict_classes(network: Network, before: torch.Tensor, after: torch.Tensor,
     tiles = (
         predict_tile(network, before[:, rows, columns], after[:, rows, columns]) for rows, columns in grid.windows()
     )
-    classes = np.empty((height, width), np.uint8)
-    for window, probabilities in grid.blend(tiles):
-        classes[window] = probabilities.argmax(0)
-    return classes
+    return np.asarray(grid.assemble(tiles).argmax(0), np.uint8)

@@ -1,4 +1,4 @@
-"""changes.gpkg, and the totals of each class, from one pass over the finished rasters."""
+"""changes.gpkg and the totals of each class, from one pass over the rasters that also clears their specks."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyogrio
 import rasterio
 import shapely
 from numpy.typing import NDArray
 from pyogrio.raw import write
 
-from groundshift.classes import UNKNOWN
+from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.imagery.grid import Grid
 from groundshift.results.regions import Region, RegionTracer
+from groundshift.results.specks import erase, erase_region, inner_specks
 from groundshift.terminal import tracked
 
 _BLOCK = 1024
@@ -28,25 +30,37 @@ class Totals:
     regions: NDArray[np.int64]
 
 
-def write_polygons(path: Path, change: Path, confidence: Path, grid: Grid, classes: Sequence[str]) -> Totals:
+def write_polygons(
+    path: Path, change: Path, confidence: Path, grid: Grid, classes: Sequence[str], min_area: float
+) -> Totals:
     size = UNKNOWN + 1
-    pixels, area_m2, regions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, np.int64)
+    pixels, area, regions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, np.int64)
     tracer = RegionTracer(grid.height, grid.width)
-    has_areas = grid.pixel_size_m is not None
     blocks = grid.blocks(_BLOCK)
     _append(path, [], grid, classes)  # a scene without change still has its layer
-    with rasterio.open(change) as classes_file, rasterio.open(confidence) as percent_file:
+    with rasterio.open(change, "r+") as classes_file, rasterio.open(confidence, "r+") as percent_file:
+        files = classes_file, percent_file
         for window in tracked(blocks, "Tracing regions", len(blocks)):
             place = rasterio.windows.Window.from_slices(*window)
             values = classes_file.read(1, window=place)
             if (areas := grid.pixel_areas(window)) is None:
-                areas = np.zeros(values.shape)
+                areas = np.ones(values.shape)
+            if (specks := inner_specks(values, areas, min_area)).any():
+                erase(files, place, specks)
+                values[specks] = UNCHANGED
             pixels += np.bincount(values.ravel(), minlength=size)
-            area_m2 += np.bincount(values.ravel(), areas.ravel(), minlength=size)
-            if finished := tracer.add(window, values, percent_file.read(1, window=place), areas):
-                regions += np.bincount([region.value for region in finished], minlength=size)
-                _append(path, finished, grid, classes)
-    return Totals(pixels, area_m2 if has_areas else None, regions)
+            area += np.bincount(values.ravel(), areas.ravel(), minlength=size)
+            finished = tracer.add(window, values, percent_file.read(1, window=place), areas)
+            for speck in (region for region in finished if region.area < min_area):
+                erase_region(files, speck)
+                pixels[[UNCHANGED, speck.value]] += speck.pixels, -speck.pixels
+                area[[UNCHANGED, speck.value]] += speck.area, -speck.area
+            if kept := [region for region in finished if region.area >= min_area]:
+                regions += np.bincount([region.value for region in kept], minlength=size)
+                _append(path, kept, grid, classes)
+    if pyogrio.read_info(path)["features"] != regions.sum():
+        raise OSError(f"{path.name} is incomplete")
+    return Totals(pixels, np.where(pixels > 0, area, 0) if grid.pixel_size_m else None, regions)
 
 
 def _append(path: Path, regions: Sequence[Region], grid: Grid, classes: Sequence[str]) -> None:
@@ -56,7 +70,7 @@ def _append(path: Path, regions: Sequence[Region], grid: Grid, classes: Sequence
         "class": np.array([classes[region.value] for region in regions], object),
         "value": np.array([region.value for region in regions], np.int32),
         "pixels": np.array([region.pixels for region in regions], np.int64),
-        "area_m2": np.array([region.area_m2 if grid.pixel_size_m else np.nan for region in regions], float),
+        "area_m2": np.array([region.area if grid.pixel_size_m else np.nan for region in regions], float),
         "confidence": np.array([round(region.confidence_sum / region.pixels, 1) for region in regions], float),
     }
     with warnings.catch_warnings():

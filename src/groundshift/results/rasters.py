@@ -15,7 +15,7 @@ from groundshift.tiling import Window
 Piece = tuple[Window, NDArray[np.uint8], NDArray[np.uint8]]  # with its classes and confidence
 
 
-def write_rasters(change: Path, confidence: Path, grid: Grid, classes: Sequence[str], pieces: Iterable[Piece]) -> None:
+def write_drafts(change: Path, confidence: Path, grid: Grid, classes: Sequence[str], pieces: Iterable[Piece]) -> None:
     profile = {
         "driver": "GTiff",
         "height": grid.height,
@@ -30,11 +30,9 @@ def write_rasters(change: Path, confidence: Path, grid: Grid, classes: Sequence[
         "zstd_level": 1,
         "bigtiff": "if_safer",
     }
-    # GDAL makes a cloud-optimised file only by copying a finished one.
-    drafts = change.with_suffix(".draft.tif"), confidence.with_suffix(".draft.tif")
     with (
-        rasterio.open(drafts[0], "w", **profile) as classes_file,
-        rasterio.open(drafts[1], "w", **profile) as percent_file,
+        rasterio.open(change, "w", **profile) as classes_file,
+        rasterio.open(confidence, "w", **profile) as percent_file,
     ):
         classes_file.write_colormap(1, {value: class_colour(value) for value in range(len(classes))})
         classes_file.update_tags(1, **{f"CLASS_{value}": name for value, name in enumerate(classes)})
@@ -44,6 +42,19 @@ def write_rasters(change: Path, confidence: Path, grid: Grid, classes: Sequence[
             place = rasterio.windows.Window.from_slices(*window)
             classes_file.write(values, 1, window=place)
             percent_file.write(percent, 1, window=place)
-    for draft, final in zip(drafts, (change, confidence), strict=True):
-        rasterio.shutil.copy(draft, final, driver="COG", compress="deflate", resampling="nearest", bigtiff="if_safer")
-        draft.unlink()
+
+
+def finish_raster(draft: Path, final: Path, pixels: NDArray[np.int64] | None) -> None:
+    """Copy `draft` as a cloud-optimised file. `pixels` is how many of each value it must hold."""
+    rasterio.shutil.copy(draft, final, driver="COG", compress="deflate", resampling="nearest", bigtiff="if_safer")
+    # GDAL does not report every failed write, as on a full disk, so the file is read back.
+    counts = np.zeros(UNKNOWN + 1, np.int64)
+    with rasterio.open(draft) as original, rasterio.open(final) as copy:
+        for _, window in copy.block_windows(1):
+            values = copy.read(1, window=window)
+            counts += np.bincount(values.ravel(), minlength=UNKNOWN + 1)
+            if not np.array_equal(values, original.read(1, window=window)):
+                raise OSError(f"{final.name} is incomplete")
+    if pixels is not None and not np.array_equal(counts, pixels):
+        raise OSError(f"{final.name} is incomplete")
+    draft.unlink()

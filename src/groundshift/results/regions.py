@@ -20,7 +20,7 @@ class Region:
     outline: shapely.Polygon  # in whole pixels, so that the parts of a region fit together exactly
     value: int
     pixels: int
-    area_m2: float
+    area: float
     confidence_sum: float
 
 
@@ -29,7 +29,7 @@ class RegionTracer:
 
     def __init__(self, height: int, width: int) -> None:
         self._height, self._width = height, width
-        self._unfinished: list[Region] = []
+        self._unfinished: list[list[Region]] = []  # the parts of each, joined only once it is whole
 
     def add(
         self,
@@ -44,12 +44,17 @@ class RegionTracer:
         for region in _trace(window, classes, confidence, areas):
             left, top, right, bottom = region.outline.bounds
             inside = columns.start < left and right < columns.stop and rows.start < top and bottom < rows.stop
-            (finished if inside else self._unfinished).append(region)
+            if inside:
+                finished.append(region)
+            else:
+                self._unfinished.append([region])
         if columns.stop == self._width:
-            joined, self._unfinished = _join(self._unfinished), []
-            for region in joined:
-                goes_on = region.outline.bounds[3] == rows.stop < self._height
-                (self._unfinished if goes_on else finished).append(region)
+            groups, self._unfinished = _link(self._unfinished, rows.start), []
+            for parts in groups:
+                if max(part.outline.bounds[3] for part in parts) == rows.stop < self._height:
+                    self._unfinished.append(parts)
+                else:
+                    finished.append(_join(parts))
         return finished
 
 
@@ -68,25 +73,30 @@ def _trace(
             yield Region(shapely.geometry.shape(geometry), value, int(pixels[label]), area[label], percent[label])
 
 
-def _join(parts: Sequence[Region]) -> list[Region]:
-    if not parts:
+def _link(groups: Sequence[list[Region]], top: int) -> list[list[Region]]:
+    """Merge the groups whose parts share a side, in the row of blocks that starts at `top`."""
+    near = [(number, part) for number, parts in enumerate(groups) for part in parts if part.outline.bounds[3] >= top]
+    if not near:
         return []
-    outlines, values = np.array([part.outline for part in parts]), np.array([part.value for part in parts])
+    owners, values, outlines = map(
+        np.array, zip(*((owner, part.value, part.outline) for owner, part in near), strict=True)
+    )
     first, second = shapely.STRtree(outlines).query(outlines, "intersects")
-    candidates = (first < second) & (values[first] == values[second])
+    candidates = (owners[first] < owners[second]) & (values[first] == values[second])
     first, second = first[candidates], second[candidates]
-    share_a_side = shapely.relate_pattern(outlines[first], outlines[second], "****1****")
-    links = coo_array((share_a_side[share_a_side], (first[share_a_side], second[share_a_side])), (len(parts),) * 2)
-    groups: dict[int, list[Region]] = {}
-    for part, group in zip(parts, connected_components(links, directed=False)[1].tolist(), strict=True):
-        groups.setdefault(group, []).append(part)
-    return [
-        Region(
-            shapely.union_all([part.outline for part in group]) if len(group) > 1 else group[0].outline,
-            group[0].value,
-            sum(part.pixels for part in group),
-            sum(part.area_m2 for part in group),
-            sum(part.confidence_sum for part in group),
-        )
-        for group in groups.values()
-    ]
+    touch = shapely.relate_pattern(outlines[first], outlines[second], "****1****")
+    links = coo_array((touch[touch], (owners[first[touch]], owners[second[touch]])), (len(groups),) * 2)
+    merged: dict[int, list[Region]] = {}
+    for parts, group in zip(groups, connected_components(links, directed=False)[1].tolist(), strict=True):
+        merged.setdefault(group, []).extend(parts)
+    return list(merged.values())
+
+
+def _join(parts: Sequence[Region]) -> Region:
+    return Region(
+        shapely.union_all([part.outline for part in parts]) if len(parts) > 1 else parts[0].outline,
+        parts[0].value,
+        sum(part.pixels for part in parts),
+        sum(part.area for part in parts),
+        sum(part.confidence_sum for part in parts),
+    )

@@ -15,7 +15,7 @@ from rasterio.crs import CRS
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_json
 from groundshift.imagery.grid import Grid
-from groundshift.imagery.source import open_raster
+from groundshift.imagery.opening import open_raster
 from groundshift.pictures import add_class_legend, colourise, show
 from groundshift.results.summary import FORMAT_VERSION
 

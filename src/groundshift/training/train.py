@@ -90,7 +90,7 @@ def train_on(
         classes=data.classes,
         normalisation=network.normalisation(),
         tile=recipe.tile,
-        levels=data.typical_levels(training),
+        look=data.look(training),
         pixel_size_m=pixel_size or data.pixel_size_m(training),
         target=data.target,
     )

@@ -1,0 +1,42 @@
+"""The grid that a detector works on: the result's, resampled to the pixel size that it learned from."""
+
+from dataclasses import dataclass, field
+
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.overlap import check_size
+
+_CLOSE_ENOUGH = 1.15  # well inside the zoom that training varies
+_MOST_ENLARGED = 4  # more adds no detail, and costs its square in time
+
+
+@dataclass(frozen=True)
+class Scale:
+    grid: Grid
+    corrections: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def working_scale(grid: Grid, model_m: float | None) -> Scale:
+    sides, scene_m = grid.pixel_sides_m, grid.pixel_size_m
+    corrections, warnings = [], []
+    if not (model_m and scene_m):
+        cause = "The model does not record its pixel size" if scene_m else "The images have no pixel size on the ground"
+        corrections.append(f"{cause}, so we could not check that the model suits their scale.")
+    if not (sides and scene_m):
+        return Scale(grid, corrections)
+
+    size = max(model_m or scene_m, scene_m / _MOST_ENLARGED)
+    if model_m and size > _CLOSE_ENOUGH * model_m:
+        warnings.append(
+            f"The model learned from {model_m:.3g} m pixels, and these {scene_m:.3g} m pixels cannot show what it "
+            "looks for. Do not rely on this map: use a model trained on coarser images."
+        )
+    if all(1 / _CLOSE_ENOUGH < side / size < _CLOSE_ENOUGH for side in sides):
+        return Scale(grid, corrections, warnings)
+    working = grid.resized(max(1, round(grid.height * sides[1] / size)), max(1, round(grid.width * sides[0] / size)))
+    check_size(working, "At the model's pixel size, the scene")
+    corrections.append(
+        f"Pixels of {sides[0]:.3g} by {sides[1]:.3g} m were resampled to {size:.3g} m squares for the model. "
+        "The map is on AFTER's grid."
+    )
+    return Scale(working, corrections, warnings)

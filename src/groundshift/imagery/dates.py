@@ -1,0 +1,82 @@
+"""When each image was taken."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from dateutil import parser
+
+from groundshift.errors import GroundshiftError
+from groundshift.imagery.raster import RasterFile
+
+_ACQUISITION_TAG = re.compile(
+    r"acqui(sition|red)(date|time|datetime)?|dateacquired|sensing(time|date|start)|productstarttime"
+    r"|datatake1datatakesensingstart|nitfidatim|(capture|collect)date|date|datetime"
+)
+_IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{6})?(?!\d)")
+
+
+@dataclass(frozen=True)
+class Taken:
+    first: date
+    last: date  # later, for a mosaic of several days
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.first}{f' to {self.last}' if self.last > self.first else ''}, by {self.source}"
+
+
+def parse_date(text: str) -> date:
+    """Raises ValueError, with the cause, unless every way to read it gives one day."""
+    if found := re.match(r"\s*(\d{4})([-:/._]?)(\d\d)\2(\d\d)", text):
+        with suppress(ValueError):
+            return date(*map(int, found.group(1, 3, 4)))
+    year_first = bool(re.match(r"\s*\d{4}\D", text))
+    try:
+        # Two different defaults show up a part that was left out.
+        days: set[date] = {
+            parser.parse(text, default=default, dayfirst=day_first and not year_first, ignoretz=True).date()
+            for default, day_first in ((datetime(2000, 1, 1), True), (datetime(2004, 3, 2), False))
+        }
+    except (ValueError, OverflowError) as error:
+        raise ValueError("is not a date") from error
+    if len(days) > 1:
+        raise ValueError("could be more than one day")
+    return days.pop()
+
+
+def date_taken(given: str | date | None, flag: str, files: Sequence[RasterFile], folder: str) -> Taken | None:
+    if given is not None:
+        try:
+            day = parse_date(str(given))
+        except ValueError as error:
+            raise GroundshiftError(f"{flag} '{given}' {error}. Write it as year-month-day: 2024-03-31.") from error
+        return Taken(day, day, flag)
+    for source, days in (
+        ("its metadata", [_from_tags(file, _ACQUISITION_TAG) for file in files]),
+        ("its name", [_from_name(file.name) or _from_name(folder) for file in files]),
+        # Last, because editors write the time of saving there.
+        ("its TIFF date", [_from_tags(file, re.compile("tifftagdatetime")) for file in files]),
+    ):
+        if known := [day for day in days if day]:
+            return Taken(min(known), max(known), source)
+    return None
+
+
+def _from_tags(file: RasterFile, keys: re.Pattern[str]) -> date | None:
+    for key, text in file.tags.items():
+        if keys.fullmatch(re.sub("[^a-z0-9]", "", key.lower())):
+            with suppress(ValueError):
+                return parse_date(text)
+    return None
+
+
+def _from_name(name: str) -> date | None:
+    if "_OPER_" not in name:  # Sentinel-2's first naming scheme gives the day of processing
+        for year, _, month, day in _IN_NAME.findall(name):
+            with suppress(ValueError):
+                if (found := date(int(year), int(month), int(day))) <= date.today():
+                    return found
+    return None

@@ -1,0 +1,143 @@
+"""Everything that a user gives about a scene, checked from the files' headers alone."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import rasterio
+import shapely
+
+from groundshift.errors import GroundshiftError
+from groundshift.files import fingerprint
+from groundshift.imagery import vectors
+from groundshift.imagery.dates import Taken, date_taken
+from groundshift.imagery.delivery import Delivery, open_delivery
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.masks import Screen, quality_kind, raster_screen
+from groundshift.imagery.mosaic import Mosaic, Part
+from groundshift.imagery.opening import CACHE_BYTES, Address, OpenFiles, file_name
+from groundshift.imagery.overlap import check_comparable, check_size, cut_to, overlap
+from groundshift.imagery.raster import RasterFile
+
+Bands = Sequence[int | str]  # red, green and blue, or one for grey: by name, or by number from 1
+
+
+@dataclass(frozen=True)
+class Options:
+    before_bands: Bands | None = None
+    after_bands: Bands | None = None
+    aoi: Address | None = None
+    masks: Sequence[Address] = ()
+    before_date: str | date | None = None
+    after_date: str | date | None = None
+    any_order: bool = False
+    align: bool = True
+    screen_clouds: bool = True
+
+
+@dataclass(frozen=True)
+class Image:
+    role: str  # "before" or "after"
+    delivery: Delivery
+    mosaic: Mosaic
+    taken: Taken | None
+
+    def describe(self) -> dict[str, Any]:
+        """Names and hashes, never folders: a summary is passed on to other people."""
+        return {
+            "name": self.delivery.name,
+            "files": len(self.delivery.files),
+            "sha256": self.delivery.fingerprint(),
+            "bands": self.delivery.bands,
+            "date": str(self.taken.first) if self.taken else None,
+            "last_date": str(self.taken.last) if self.taken else None,
+            "date_from": self.taken.source if self.taken else None,
+        }
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Ground that the user leaves out, on both dates."""
+
+    flag: str
+    name: str
+    sha256: str
+    screen: Screen
+
+
+@dataclass(frozen=True)
+class Inputs:
+    before: Image
+    after: Image
+    grid: Grid
+    exclusions: list[Exclusion]
+    options: Options
+
+    def describe(self) -> dict[str, Any]:
+        others = [{"role": each.flag, "name": each.name, "sha256": each.sha256} for each in self.exclusions]
+        return {"before": self.before.describe(), "after": self.after.describe(), "others": others}
+
+
+@contextmanager
+def open_inputs(before: Address, after: Address, options: Options, scratch: Path | None = None) -> Iterator[Inputs]:
+    """`scratch` is a folder for copies of files that are slow to read by tile."""
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), OpenFiles(scratch) as files:
+        first = _open_image("before", before, options.before_bands, options.before_date, files)
+        second = _open_image("after", after, options.after_bands, options.after_date, files)
+        check_comparable(first.delivery, second.delivery)
+        if first.taken and second.taken and first.taken.first > second.taken.last and not options.any_order:
+            raise GroundshiftError(
+                f"BEFORE ({first.delivery.name}: {first.taken}) is later than AFTER ({second.delivery.name}: "
+                f"{second.taken}). Swap them, correct the dates with --before-date and --after-date, "
+                "or insist with --any-order."
+            )
+
+        lattice = second.mosaic.grid
+        shared = overlap(first.mosaic, second.mosaic, lattice)
+        if not (grid := cut_to(shared, lattice)):
+            raise GroundshiftError(
+                f"{first.delivery.label} and {second.delivery.label} do not overlap. Check that they show the same "
+                "place, and that each has the right coordinate system."
+            )
+        exclusions = []
+        if options.aoi is not None:
+            path = Path(options.aoi)
+            area = vectors.Polygons(path, lattice, shared)
+            if not (grid := cut_to(shapely.union_all(area.shapes) & shared, lattice)):
+                raise GroundshiftError(f"{path} lies outside the ground that both images cover. Check its place.")
+            exclusions.append(Exclusion("aoi", path.name, _vector_fingerprint(path), lambda on: ~area.cover(on)))
+        check_size(grid, "The ground that both images cover")
+        exclusions += [_open_mask(mask, lattice, shared, files) for mask in options.masks]
+        yield Inputs(first, second, grid, exclusions, options)
+
+
+def _open_image(role: str, address: Address, bands: Bands | None, day: str | date | None, files: OpenFiles) -> Image:
+    delivery = open_delivery(address, bands, files)
+    taken = date_taken(day, f"--{role}-date", delivery.files, delivery.name)
+    return Image(role, delivery, Mosaic(delivery.parts), taken)
+
+
+def _open_mask(address: Address, grid: Grid, reach: Any, files: OpenFiles) -> Exclusion:
+    path = Path(address)
+    if path.suffix.lower() in vectors.SUFFIXES:
+        polygons = vectors.Polygons(path, grid, reach)
+        return Exclusion("mask", path.name, _vector_fingerprint(path), polygons.cover)
+    file = RasterFile(address, files)
+    kind = quality_kind(file.name) or quality_kind(file.bands[0].text)
+    if not file.grid.georeferenced:
+        if file.grid.shape != grid.shape:
+            raise GroundshiftError(
+                f"{file.label} has no georeferencing, and is not AFTER's size ({grid.width}x{grid.height} px). "
+                "Give a mask that is one or the other."
+            )
+        file.grid = grid
+    elif bool(file.grid.crs) != bool(grid.crs):
+        raise GroundshiftError(f"Only one of {file.label} and AFTER has a coordinate system. Give it to both.")
+    return Exclusion("mask", file_name(address), file.fingerprint(), raster_screen([Part(file, {0: 0})], kind))
+
+
+def _vector_fingerprint(path: Path) -> str:
+    return fingerprint(each for each in (path, path.with_suffix(".prj")) if each.is_file())

@@ -1,0 +1,184 @@
+"""Several files as one image that is read on any grid. NaN marks what was not observed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, pi
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from rasterio.enums import Resampling
+from rasterio.warp import reproject
+from scipy import ndimage
+
+from groundshift.imagery.collar import Collar
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.raster import RasterFile
+from groundshift.tiling import Window, intersection, relative
+
+Values = NDArray[np.float32]  # (channels, height, width)
+
+_ANY_CRS = CRS.from_epsg(3857)  # GDAL wants one, even between two grids in the same coordinates
+
+
+@dataclass(frozen=True)
+class Part:
+    file: RasterFile
+    bands: Mapping[int, int]  # the file's band for each channel that it fills
+
+
+class Lattice:
+    """Files whose pixels line up. They are joined before they are warped, so that no seam shows."""
+
+    def __init__(self, parts: Sequence[Part], as_stored: bool) -> None:
+        self._parts, self._as_stored = parts, as_stored
+        self.channels = sorted({channel for part in parts for channel in part.bands})
+        windows: list[Any] = [parts[0].file.grid.window_of(part.file.grid) for part in parts]
+        edges = np.array([[[side.start, side.stop] for side in window] for window in windows])  # (parts, axis, end)
+        (top, left), (bottom, right) = edges[..., 0].min(0).tolist(), edges[..., 1].max(0).tolist()
+        self.grid = parts[0].file.grid.crop((slice(top, bottom), slice(left, right)))
+        self._edges = edges - [[top], [left]]
+        self.collar: Collar | None = None
+
+    def find_collar(self, around: Grid) -> None:
+        if region := self.grid.window_around(*self.grid.locate(around.crs, *around.outline())):
+            collar = Collar(region, self._join)
+            self.collar = collar if collar.found else None
+
+    def _join(self, window: Window, step: int = 1, resampling: Resampling = Resampling.nearest) -> Values:
+        """`window` counts cells of `step` pixels."""
+        values = np.full((len(self.channels), *(side.stop - side.start for side in window)), np.nan, np.float32)
+        cells = (self._edges + step // 2) // step
+        starts, stops = [side.start for side in window], [side.stop for side in window]
+        for index in np.flatnonzero(((cells[..., 0] < stops) & (cells[..., 1] > starts)).all(1)).tolist():
+            part, (rows, columns) = self._parts[index], cells[index].tolist()
+            if not (shared := intersection(window, (slice(*rows), slice(*columns)))):
+                continue
+            down, across = (
+                slice(max(side.start * step, first) - first, min(side.stop * step, last) - first)
+                for side, (first, last) in zip(shared, self._edges[index].tolist(), strict=True)
+            )
+            place = ([self.channels.index(channel) for channel in part.bands], *relative(shared, window))
+            earlier = values[place]
+            new, observed = part.file.read(
+                list(part.bands.values()), (down, across), earlier.shape[1:], resampling, self._as_stored
+            )
+            if not self._as_stored and any(blacks := [part.file.blacks[band] for band in part.bands.values()]):
+                new = np.where(new.any(0), new - np.array(blacks)[:, None, None], 0)  # a collar stays 0
+            # Where tiles overlap, one's collar must not hide another's ground.
+            np.copyto(earlier, new, "unsafe", observed & (np.isnan(earlier[0]) | (earlier == 0).all(0)))
+            values[place] = earlier
+        return values
+
+    def _read(self, window: Window, step: int = 1, resampling: Resampling = Resampling.nearest) -> Values:
+        values = self._join(window, step, resampling)
+        gaps = np.isnan(values).any(0)
+        if self.collar and step == 1:
+            gaps |= self.collar.mask(window)
+        elif self.collar:  # the cells next to it are darkened by it
+            gaps |= ndimage.binary_dilation((values == 0).all(0))
+        values[:, gaps] = np.nan
+        return values
+
+    def read(self, grid: Grid, nearest: bool) -> Values | None:
+        if window := self.grid.window_of(grid):
+            return self._read(window)
+        spans = self.grid.pixels_per(grid)
+        if not np.isfinite(spans).all():
+            return None
+        # Much finer files are thinned as they are read, which bounds memory and uses their overviews.
+        step = max(1, min(int(min(spans) / (1 if nearest else 2) + 1e-6), *self.grid.shape))
+        height, width = (ceil(side / step) for side in self.grid.shape)
+        cells = Grid(height, width, self.grid.transform @ Affine.scale(step), self.grid.crs)
+        columns, rows = cells.locate(grid.crs, *grid.outline())
+        if not (window := cells.window_around(columns, rows, margin=ceil(2 * max(spans) / step) + 2)):
+            return None
+        values = self._read(window, step, Resampling.nearest if nearest else Resampling.average)
+        return _warp(values, cells.crop(window), grid, [span / step for span in spans], nearest)
+
+
+def _warp(values: Values, source: Grid, target: Grid, spans: Sequence[float], nearest: bool) -> Values:
+    warped = np.full((len(values), *target.shape), np.nan, np.float32)
+    transforms: list[Any] = [source.transform, target.transform]
+    systems = [source.crs, target.crs]
+    if source.crs == target.crs:  # GDAL takes an identity transform for none: no real scale undoes pi
+        transforms, systems = [Affine.scale(pi, -pi) @ ~source.transform @ each for each in transforms], [_ANY_CRS] * 2
+    gaps = {"src_nodata": np.nan, "dst_nodata": np.nan} if np.isnan(values[0]).any() else {}  # a slower path
+    reproject(
+        values,
+        warped,
+        src_transform=transforms[0],
+        src_crs=systems[0],
+        dst_transform=transforms[1],
+        dst_crs=systems[1],
+        resampling=Resampling.nearest if nearest else Resampling.cubic,
+        init_dest_nodata=False,
+        # GDAL would estimate these anew for each window, and tiles would disagree.
+        XSCALE=min(1, round(1 / spans[0], 3)),
+        YSCALE=min(1, round(1 / spans[1], 3)),
+        **gaps,
+    )
+    return warped
+
+
+class Mosaic:
+    def __init__(self, parts: Sequence[Part], as_stored: bool = False) -> None:
+        self.channels = 1 + max(channel for part in parts for channel in part.bands)
+        self.lattices = [Lattice(group, as_stored) for group in _lined_up(parts)]
+        by_crs: dict[CRS | None, list[int]] = {}
+        for index, lattice in enumerate(self.lattices):
+            by_crs.setdefault(lattice.grid.crs, []).append(index)
+        self._indices = [(self.lattices[group[0]].grid, group, self._tree(group)) for group in by_crs.values()]
+
+    def _tree(self, group: Sequence[int]) -> shapely.STRtree:
+        first, grids = self.lattices[group[0]].grid, [self.lattices[index].grid for index in group]
+        return shapely.STRtree([shapely.Polygon(np.transpose(first.locate(g.crs, *g.outline()))) for g in grids])
+
+    @property
+    def grid(self) -> Grid:
+        """The finest files' grid or, among equals, the largest's. Other files may lie past its edges."""
+        grids = [lattice.grid for lattice in self.lattices]
+        sizes = [grid.pixel_size_m or abs(grid.transform.determinant) ** 0.5 for grid in grids]
+        finest = [grid for grid, size in zip(grids, sizes, strict=True) if size < 1.2 * min(sizes)]
+        return max(finest, key=lambda grid: grid.height * grid.width)
+
+    def _near(self, grid: Grid) -> list[Lattice]:
+        if len(self.lattices) == 1:
+            return self.lattices
+        found = []
+        for first, group, tree in self._indices:
+            points = np.transpose(first.locate(grid.crs, *grid.outline()))
+            found += [group[index] for index in tree.query(shapely.MultiPoint(points[np.isfinite(points).all(1)]))]
+        return [self.lattices[index] for index in sorted(found)]
+
+    def find_collars(self, around: Grid) -> bool:
+        for lattice in self._near(around):
+            lattice.find_collar(around)
+        return any(lattice.collar for lattice in self.lattices)
+
+    def read(self, grid: Grid, nearest: bool = False) -> Values:
+        values = np.full((self.channels, *grid.shape), np.nan, np.float32)
+        for lattice in self._near(grid):
+            if (found := lattice.read(grid, nearest)) is not None:
+                for channel, band in zip(lattice.channels, found, strict=True):
+                    np.copyto(values[channel], band, where=np.isnan(values[channel]))
+        if len(self.lattices) > 1:
+            values[:, np.isnan(values).any(0)] = np.nan
+        return values
+
+
+def _lined_up(parts: Sequence[Part]) -> list[list[Part]]:
+    groups: dict[object, list[list[Part]]] = {}
+    for part in parts:
+        grid = part.file.grid
+        # The key spares comparing each file with every group; rounding may only split one, which is harmless.
+        phase = np.round(np.array(~grid.transform @ parts[0].file.grid.place(0, 0)) % 1, 1) % 1
+        alike = groups.setdefault((grid.crs, f"{grid.transform.a:.6g}", *phase.tolist()), [])
+        if group := next((group for group in alike if group[0].file.grid.window_of(grid)), None):
+            group.append(part)
+        else:
+            alike.append([part])
+    return [group for alike in groups.values() for group in alike]

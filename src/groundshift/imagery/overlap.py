@@ -1,0 +1,75 @@
+"""The grid of a result: AFTER's, cut to the ground that both dates cover."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from groundshift.errors import GroundshiftError
+from groundshift.imagery.delivery import Delivery
+from groundshift.imagery.grid import Grid, transformer
+from groundshift.imagery.mosaic import Mosaic
+
+MAX_SIDE = 500_000  # px
+MAX_PIXELS = 50_000_000_000
+
+
+def check_comparable(before: Delivery, after: Delivery) -> None:
+    first, second = before.files[0].grid, after.files[0].grid
+    if first.georeferenced != second.georeferenced or bool(first.crs) != bool(second.crs):
+        lacking = before if second.crs or not first.georeferenced else after
+        raise GroundshiftError(
+            f"Of the two dates, only one is georeferenced: {lacking.label} has no place on the map or no coordinate "
+            "system. Georeference it, for example in QGIS, or give two plain images of one size."
+        )
+    if not second.georeferenced and first.shape != second.shape:
+        raise GroundshiftError(
+            f"{before.label} is {first.width}x{first.height} px and {after.label} is {second.width}x{second.height}, "
+            "and without georeferencing nothing says how they line up. Cut them to the same ground and size."
+        )
+    for file in (*before.files, *after.files):
+        crs = file.grid.crs
+        if crs != second.crs and not (crs and second.crs and transformer(crs, second.crs)):
+            raise GroundshiftError(
+                f"The coordinate system of {file.label} cannot be converted to that of {after.files[0].label}. "
+                "Give both the right one, for example with `rio edit-info --crs`."
+            )
+
+
+def overlap(before: Mosaic, after: Mosaic, grid: Grid) -> Any:
+    """As a shape in the pixels of `grid`."""
+    # The smaller is carried onto the larger's map: a projection may not hold all of the larger.
+    small, large = sorted((before, after), key=lambda mosaic: _ground_area(mosaic.grid))
+    shared = _footprint(small, large.grid) & _footprint(large, large.grid)
+    if shared.is_empty:
+        return shared
+    shared = shapely.segmentize(shared, shared.length / 256)
+    return shapely.make_valid(
+        shapely.transform(shared, lambda *at: grid.locate(large.grid.crs, *large.grid.place(*at)), interleaved=False)
+    )
+
+
+def cut_to(shape: Any, grid: Grid) -> Grid | None:
+    """The pixels of `grid`'s lattice, past its edges too, whose centres lie within the shape's bounds."""
+    if not shape.area:
+        return None
+    left, top, right, bottom = (round(edge) for edge in shape.bounds)
+    return grid.crop((slice(top, bottom), slice(left, right))) if left < right and top < bottom else None
+
+
+def check_size(grid: Grid, what: str) -> None:
+    if max(grid.shape) > MAX_SIDE or grid.height * grid.width > MAX_PIXELS:
+        raise GroundshiftError(
+            f"{what} is {grid.width:,}x{grid.height:,} px, and the limit is {MAX_SIDE:,} px a side and "
+            f"{MAX_PIXELS:,} in all. Map it in parts with --aoi."
+        )
+
+
+def _ground_area(grid: Grid) -> float:
+    return grid.height * grid.width * (grid.pixel_size_m or 1) ** 2
+
+
+def _footprint(mosaic: Mosaic, on: Grid) -> Any:
+    outlines = (np.transpose(on.locate(each.grid.crs, *each.grid.outline())) for each in mosaic.lattices)
+    shapes = [shapely.Polygon(outline) for outline in outlines if np.isfinite(outline).all()]
+    return shapely.union_all(shapely.make_valid(np.array(shapes, object)))

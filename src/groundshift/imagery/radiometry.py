@@ -1,0 +1,154 @@
+"""Brightness: the dates matched on unchanged ground, and both brought close to what a model knows."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundshift.imagery.mosaic import Values
+from groundshift.stretch import Look, levels
+
+_CELL = 16  # px
+_ALIKE = 0.6  # the correlation of a cell's pattern on the two dates
+_FEWEST_CELLS = 6
+_TIGHT = 0.03  # the mean difference of dates that agree, as a share of the range of values
+# Colour and contrast say what the ground is, so they are altered only as far as they lie outside these factors
+# of the model's. Stretching each band to the model's range cost over 15 points of F1 on CLCD's validation pairs.
+_USUAL_COLOUR = 1.3
+_USUAL_CONTRAST = 2
+_MOST_STRETCH = 8  # a flatter scene would show only its noise
+
+
+@dataclass(frozen=True)
+class Line:
+    """`gain * value + offset`, for each band."""
+
+    gain: NDArray[np.float64]
+    offset: NDArray[np.float64]
+
+    def __call__(self, values: NDArray[Any]) -> Values:
+        shape = (-1, *[1] * (values.ndim - 1))
+        with np.errstate(over="ignore"):  # a hot pixel
+            scaled: Values = values * self.gain.astype(np.float32).reshape(shape)
+        return scaled + self.offset.astype(np.float32).reshape(shape)
+
+    def then(self, other: "Line") -> "Line":
+        return Line(other.gain * self.gain, other.gain * self.offset + other.offset)
+
+    def describe(self) -> dict[str, list[float]]:
+        return {name: [float(f"{value:.5g}") for value in values] for name, values in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Radiometry:
+    before: Line
+    after: Line
+    notes: list[str]
+
+
+def fit_radiometry(windows: Sequence[tuple[Values, Values]], same_depth: bool, wanted: Look) -> Radiometry:
+    """From aligned windows of BEFORE and AFTER. BEFORE sets the scale, since no disaster has altered it."""
+    if not windows:
+        return Radiometry(_gain(np.ones(3)), _gain(np.ones(3)), [])
+    step = 1 + sum(before[0].size for before, _ in windows) // 200_000
+    first, second = (
+        levels(np.concatenate([image[:, np.isfinite(image[0])][:, ::step] for image in date], 1))
+        for date in zip(*windows, strict=True)
+    )
+    look = np.array(astuple(wanted), float)
+    look = look if first.shape[1] == 3 else look.mean(1, keepdims=True)
+    scale = _towards(first, look)
+    notes = [f"before: scaled to the model's brightness (gain {_listed(scale.gain)}, offset {_listed(scale.offset)})."]
+
+    too_little = "Too little ground looks unchanged to match the dates' brightness"
+    if (match := _match(windows, (first[2] - first[0]).clip(1e-30), same_depth)) is not None:
+        how = f"gain {_listed(match.gain)}, offset {_listed(match.offset)}"
+        notes.append(f"after: its brightness was matched to BEFORE's on ground that looks unchanged ({how}).")
+        return Radiometry(scale, match.then(scale), notes)
+    if same_depth and 1 / 4 < abs(first[2].mean()) / (abs(second[2].mean()) or 1) < 4:
+        return Radiometry(scale, scale, [*notes, f"{too_little}, so AFTER was scaled just as BEFORE was."])
+    own = _towards(second, look)
+    return Radiometry(scale, own, [*notes, f"{too_little}, so each was scaled by itself."])
+
+
+def _listed(values: NDArray[Any]) -> str:
+    texts = [f"{float(f'{value:.3g}') + 0:g}" for value in values]
+    return texts[0] if len(set(texts)) == 1 else "/".join(texts)
+
+
+def _gain(gain: NDArray[np.float64]) -> Line:
+    return Line(gain, np.zeros(len(gain)))
+
+
+def _towards(own: NDArray[np.float64], wanted: NDArray[np.float64]) -> Line:
+    """From one set of dark, middle and bright levels towards another: wholly in exposure, and no more than needed."""
+    dark, middle, bright = own
+    if middle.min() <= 0:  # such as decibels, whose zero is not black
+        gain = (wanted[2] - wanted[0]) / np.where(bright > dark, bright - dark, 1)
+        return Line(gain, wanted[1] - gain * middle)
+    exposure = wanted[1].mean() / middle.mean()
+    new_middle = (exposure * middle).clip(wanted[1] / _USUAL_COLOUR, wanted[1] * _USUAL_COLOUR)
+    gain = new_middle / middle
+    # Haze, or a sensor whose black is far above zero, flattens an image.
+    flatness = (wanted[2] - wanted[0]).mean() / max((gain * (bright - dark)).mean(), 1e-30)
+    stretch = float(np.clip(flatness / _USUAL_CONTRAST, 1, _MOST_STRETCH))
+    return Line(gain * stretch, new_middle * (1 - stretch))
+
+
+def _match(windows: Sequence[tuple[Values, Values]], contrast: NDArray[np.float64], same_depth: bool) -> Line | None:
+    """From AFTER's values to BEFORE's."""
+    if (cells := _alike_cells(windows)) is None:
+        return None
+    before, after = cells
+
+    def misfit(line: Line) -> NDArray[np.float64]:
+        return np.asarray((np.abs(line(after) - before).mean(2) / contrast[:, None]).max(0))
+
+    # Ground may darken and keep its pattern, as under shallow water. Then what already agrees is the unchanged part.
+    chosen = misfit(_gain(np.ones(len(before)))) < _TIGHT
+    if not same_depth or chosen.mean() < 0.2:
+        gain = np.median(before.std(2) / after.std(2).clip(1e-30), 1)
+        line = Line(gain, np.median(before.mean(2) - gain[:, None] * after.mean(2), 1))
+        for _ in range(4):
+            chosen = (errors := misfit(line)) <= np.median(errors)
+            line = _line_through(after[:, chosen], before[:, chosen])
+    line = _line_through(after[:, chosen], before[:, chosen])
+    means = before[:, chosen].mean((1, 2)), after[:, chosen].mean((1, 2))
+    if min(map(min, means)) <= 0 or misfit(line)[chosen].mean() < _TIGHT:
+        return line
+    # Season, sun and sharpness differ too, and make the line unsure. Only exposure and gross differences are removed.
+    ratio, exposure = means[0] / means[1], means[0].mean() / means[1].mean()
+    gain = ratio / (ratio / exposure).clip(1 / _USUAL_COLOUR, _USUAL_COLOUR)
+    contrast_ratio = np.exp(np.log(line.gain / gain).mean())
+    stretch = contrast_ratio / contrast_ratio.clip(1 / _USUAL_CONTRAST, _USUAL_CONTRAST)
+    return Line(gain * stretch, gain * means[1] * (1 - stretch))
+
+
+def _line_through(source: NDArray[Any], target: NDArray[Any]) -> Line:
+    """Equal mean and spread. Least squares would flatten an image wherever the dates correlate loosely."""
+    spreads = source.std((1, 2)), target.std((1, 2))
+    gain = np.divide(spreads[1], spreads[0], out=np.ones(len(source)), where=(spreads[0] > 0) & (spreads[1] > 0))
+    return Line(gain, target.mean((1, 2)) - gain * source.mean((1, 2)))
+
+
+def _cells(image: Values) -> NDArray[np.float64]:
+    """`(bands, cells, values)`. Averaging 2x2 pixels takes out most of a difference in sharpness."""
+    rows, columns = (side // _CELL for side in image.shape[1:])
+    cut = image[:, : rows * _CELL, : columns * _CELL].reshape(len(image), rows, _CELL // 2, 2, columns, _CELL // 2, 2)
+    return np.asarray(
+        cut.mean((3, 6), float).transpose(0, 1, 3, 2, 4).reshape(len(image), rows * columns, _CELL**2 // 4)
+    )
+
+
+def _alike_cells(windows: Sequence[tuple[Values, Values]]) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Cells whose pattern survives, whatever their brightness. Water or ash over most of a scene has none."""
+    before, after = (np.concatenate([_cells(image) for image in date], 1) for date in zip(*windows, strict=True))
+    first, second = (grey - grey.mean(1, keepdims=True) for grey in (before.mean(0), after.mean(0)))
+    alike = (first * second).sum(1) > _ALIKE * np.sqrt((first**2).sum(1) * (second**2).sum(1))
+    if alike.sum() < max(_FEWEST_CELLS, 0.005 * np.isfinite(first + second)[:, 0].sum()):
+        return None
+    before, after = before[:, alike], after[:, alike]
+    before, after = (cells.clip(*np.percentile(cells, [0.1, 99.9], (1, 2), keepdims=True)) for cells in (before, after))
+    return before, after

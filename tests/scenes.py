@@ -1,0 +1,79 @@
+"""Synthetic ground with a known change, and a detector whose answer follows from its input alone."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import geopandas
+import numpy as np
+import shapely
+from helpers import UTM
+from rasterio import Affine
+from scipy import ndimage
+
+from groundshift.imagery.corrections import correct
+from groundshift.imagery.inputs import Options, open_inputs
+from groundshift.stretch import Look
+
+
+def ground(height=256, width=320, seed=0, grain=1.5):
+    rng = np.random.default_rng(seed)
+    fine, broad = (ndimage.gaussian_filter(rng.normal(size=(height, width)), sigma) for sigma in (grain, 8))
+    relief = 100 + 17 * fine / fine.std() + 14 * broad / broad.std()
+    return (relief[..., None] * [1.1, 1, 0.8] + [0, 5, 10]).clip(5, 250).round().astype(np.uint8)
+
+
+def build_on(image):
+    """The image with three new red roofs, and where they are."""
+    built, truth = image.copy(), np.zeros(image.shape[:2], bool)
+    for top, left in ((40, 50), (110, 115), (180, 230)):
+        truth[top : top + 36, left : left + 30] = True
+    built[truth] = 250, 20, 20
+    return built, truth
+
+
+GROUND = ground()
+BUILT, TRUTH = build_on(GROUND)
+
+
+@dataclass
+class Difference:
+    classes: tuple = ("unchanged", "changed")
+    tile: int = 128
+    look: Look = field(default_factory=Look)
+    pixel_size_m: float | None = None
+    warnings: list = field(default_factory=list)
+    shapes: list = field(default_factory=list)  # of the patches that it was given
+
+    def describe(self):
+        return {"pixel_size_m": self.pixel_size_m}
+
+    def __call__(self, patch):
+        self.shapes.append(patch.observed.shape)
+        changed = (np.abs(patch.before.astype(np.float32) - patch.after).max(0) / 100).clip(0, 1)
+        return np.stack([1 - changed, changed])
+
+
+@contextmanager
+def corrected(before, after, **options):
+    with open_inputs(before, after, Options(**options)) as inputs:
+        yield correct(inputs, Look())
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def at(column, row):
+    """The profile of a tile whose corner is that pixel of the usual grid."""
+    return {"transform": UTM["transform"] @ Affine.translation(column, row)}
+
+
+def said(result, words):
+    return any(words in line for line in result.summary["corrections"] + result.summary["warnings"])
+
+
+def save_boxes(path, boxes, crs="EPSG:4326", **options):
+    """Each box is left, top, right and bottom in the usual grid's pixels."""
+    shapes = [shapely.box(*UTM["transform"] @ box[:2], *UTM["transform"] @ box[2:]) for box in boxes]
+    geopandas.GeoDataFrame(geometry=shapes, crs=UTM["crs"]).to_crs(crs).to_file(path, **options)
+    return path

@@ -1,0 +1,166 @@
+"""Gaps, collars, masks and cloud."""
+
+import zipfile
+
+import numpy as np
+import pytest
+import rasterio
+from helpers import SHARED, UTM, needs_shared, save, save_geotiff
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scenes import BUILT, GROUND, TRUTH, Difference, at, corrected, ground, said, save_boxes
+from scipy import ndimage
+
+from groundshift import GroundshiftError
+from groundshift.imagery import collar, vectors
+
+ROWS, COLUMNS = np.indices(TRUTH.shape)
+BOX = (ROWS >= 100) & (ROWS < 130) & (COLUMNS >= 60) & (COLUMNS < 124)
+
+
+def assert_hides(result, hidden):
+    assert np.array_equal(result.read_change(), np.where(hidden, 255, TRUTH))
+    assert np.array_equal(result.read_confidence() == 255, hidden)
+    assert result.summary["not_observed"] == {"pixels": hidden.sum(), "area_m2": pytest.approx(hidden.sum() / 4, 0.01)}
+
+
+def filled(image, where, value):
+    return np.where(where[..., None], value, image).astype(image.dtype)
+
+
+@pytest.mark.parametrize(
+    ("image", "profile"),
+    [
+        (filled(GROUND, BOX, 0), {"nodata": 0}),
+        (filled(GROUND.astype(np.uint16), BOX, 65535), {"nodata": 65535}),
+        (filled(GROUND.astype(np.float32), BOX, np.nan), {}),
+        (filled(GROUND.astype(np.int16), BOX, -9999), {}),
+        (np.dstack([GROUND, np.where(BOX, 0, 255).astype(np.uint8)]), {}),
+    ],
+    ids=["nodata 0", "nodata 65535", "NaN", "undeclared -9999", "alpha"],
+)
+def test_gaps(mapped, tmp_path, image, profile):
+    assert_hides(mapped(save_geotiff(tmp_path / "a.tif", image, **profile), BUILT), BOX)
+
+
+def test_near_infrared_tagged_as_alpha_is_not_a_mask(mapped):
+    result = mapped(np.dstack([GROUND, np.where(BOX, 0, GROUND[..., 1])]), BUILT)
+    assert_hides(result, BOX & False)
+    assert said(result, "not used as a mask")
+
+
+def test_each_date_has_its_own_collar_and_a_black_roof_is_none(mapped):
+    wedge, stripe = ROWS + 2 * COLUMNS < 70, abs(ROWS - COLUMNS + 150) < 12
+    after = filled(BUILT, stripe | TRUTH & (ROWS > 170), 0)
+    result = mapped(filled(GROUND, wedge, 0), after)
+    assert_hides(result, wedge | stripe)
+    assert said(result, "before: its black collar") and said(result, "after: its black collar")
+
+
+def test_a_collar_leaves_no_dark_rim_when_it_is_warped(mapped, tmp_path):
+    for factor in (0.5, 5):
+        image = ndimage.zoom(GROUND, (factor, factor, 1), order=1, grid_mode=True, mode="nearest")
+        image = filled(image, np.indices(image.shape[:2]).sum(0) < 77 * factor, 0)
+        transform = UTM["transform"] @ rasterio.Affine.scale(1 / factor)
+        change = mapped(save_geotiff(tmp_path / "a.tif", image, transform=transform), GROUND, min_area=0).read_change()
+        assert not (change == 1).any() and (change[ROWS + COLUMNS < 74] == 255).all()
+        assert not change[ROWS + COLUMNS > 81].any()
+
+
+@given(st.integers(0, 1000), st.integers(1, 40), st.integers(1, 40), st.integers(2, 15))
+def test_a_collar_does_not_depend_on_the_blocks(seed, height, width, block):
+    values = (np.random.default_rng(seed).random((1, height, width)) > 0.6).astype(np.float32)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(collar, "_BLOCK", block)
+        patch.setattr(collar, "_SHORTEST_RUN", 1)
+        found = collar.Collar((slice(0, height), slice(0, width)), lambda window: values[:, *window])
+        mask = found.mask((slice(-3, height + 2), slice(-1, width)))
+    assert np.array_equal(mask[3:-2, 1:], ~ndimage.binary_fill_holes(values[0] > 0))
+
+
+def test_unobserved_tiles_never_reach_the_detector(mapped):
+    whole, part, none = Difference(), Difference(), Difference()
+    mapped(GROUND, BUILT, whole)
+    mapped(filled(GROUND, COLUMNS > 90, 0), BUILT, part)
+    result = mapped(GROUND * 0, BUILT, none)
+    assert (len(whole.shapes), len(part.shapes), len(none.shapes)) == (12, 3, 0)
+    assert (result.read_change() == 255).all() and said(result, "No ground was observed")
+
+
+@pytest.mark.parametrize(("name", "clear", "cloud"), [("T36_SCL_20m", 4, 9), ("LC09_QA_PIXEL", 21824, 22280)])
+def test_a_delivered_mask(mapped, tmp_path, name, clear, cloud):
+    for band, colour in enumerate(("red", "green", "blue")):
+        save_geotiff(tmp_path / f"after/{colour}.tif", filled(BUILT, BOX, 240)[..., band])
+    codes = np.where(BOX, cloud, clear).astype(np.uint16)
+    coarse = UTM["transform"] @ rasterio.Affine.scale(2)
+    path = save_geotiff(tmp_path / f"after/{name}.tif", codes[::2, ::2], transform=coarse)
+    assert_hides(mapped(GROUND, tmp_path / "after"), BOX)
+    assert_hides(mapped(GROUND, BUILT, masks=[path]), BOX)
+    with rasterio.open(stack := save_geotiff(tmp_path / "stack.tif", np.dstack([GROUND, codes])), "r+") as file:
+        file.descriptions = ("red", "green", "blue", name)
+    assert_hides(mapped(stack, BUILT), BOX)
+
+
+@pytest.mark.parametrize("name", ["m.gpkg", "m.GeoJSON", "m.shp", "m.kml", "m.zip", "m.tif", "m.png"])
+def test_a_users_mask(mapped, tmp_path, name):
+    path = tmp_path / name
+    if name == "m.tif":
+        save_geotiff(path, BOX[90:140].astype(np.uint8), **at(0, 90))
+    elif name == "m.png":
+        save(path, Image.fromarray(BOX))
+    elif name == "m.zip":
+        save_boxes(tmp_path / "inner.shp", [(60, 100, 124, 130)], "EPSG:3857")
+        with zipfile.ZipFile(path, "w") as archive:
+            for part in tmp_path.glob("inner.*"):
+                archive.write(part, part.name)
+    else:
+        save_boxes(path, [(60, 100, 100, 130), (90, 100, 124, 130)])
+    assert_hides(mapped(GROUND, BUILT, masks=[path]), BOX)
+
+
+def test_bad_polygon_files_are_named(mapped, tmp_path, monkeypatch):
+    save_boxes(tmp_path / "bare.shp", [(0, 0, 9, 9)]).with_suffix(".prj").unlink()
+    for layer in "ab":
+        save_boxes(tmp_path / "two.gpkg", [(0, 0, 9, 9)], layer=layer)
+    (tmp_path / "point.geojson").write_text('{"type": "Point", "coordinates": [33, 31]}')
+    (tmp_path / "utm.geojson").write_text(
+        '{"type": "Polygon", "coordinates": [[[5e5,3e6],[6e5,3e6],[5e5,4e6],[5e5,3e6]]]}'
+    )
+    (tmp_path / "cut.geojson").write_text('{"type": "Poly')
+    save_boxes(tmp_path / "many.gpkg", [(0, 0, 9, 9)] * 3)
+    monkeypatch.setattr(vectors, "MAX_POLYGONS", 2)
+    causes = {
+        "bare.shp": "no coordinate system",
+        "two.gpkg": "several layers",
+        "point.geojson": "no polygons",
+        "utm.geojson": "longitudes",
+        "cut.geojson": "cannot be read",
+        "many.gpkg": "limit",
+        "absent.gpkg": "does not exist",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(GroundshiftError, match=f"{name}.*{cause}"):
+            mapped(GROUND, BUILT, masks=[tmp_path / name])
+
+
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(30)])
+def test_thick_cloud_is_screened_and_a_huge_new_roof_is_not(tmp_path, scale):
+    before, (rows, columns) = ground(800, 800), np.indices((800, 800))
+    distance = np.hypot(rows - 220, columns - 240) + 12 * np.sin(np.arctan2(rows - 220, columns - 240) * 5)
+    opacity = ((170 - distance) / 40).clip(0, 1)[..., None]
+    roof = (abs(rows + columns - 1150) < 150) & (abs(rows - columns) < 140)
+    after = filled(before * (1 - opacity) + 250 * opacity, roof, 250).astype(np.uint8)
+    dates = save_geotiff(tmp_path / "a.tif", before * scale), save_geotiff(tmp_path / "b.tif", after * scale)
+    with corrected(*dates, align=False) as pair:
+        observed = pair.read(pair.grid).observed
+    assert not observed[opacity[..., 0] > 0.6].any() and observed[distance > 200].all()
+    with corrected(*dates, align=False, screen_clouds=False) as pair:
+        assert pair.read(pair.grid).observed.all()
+
+
+@needs_shared
+@pytest.mark.parametrize("scene", ["texas", "harvey", "wildfire", "szada", "taizhou"])
+def test_the_screen_spares_real_roofs_bare_ground_and_construction(scene):
+    with corrected(*(SHARED / "scenes" / scene / f"{date}.tif" for date in ("before", "after")), align=False) as pair:
+        assert not pair.views.before.screens and not pair.views.after.screens
