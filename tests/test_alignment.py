@@ -163,7 +163,7 @@ def test_a_shift_added_to_a_real_pair_is_measured(tmp_path):
     assert np.diff(offsets, axis=0)[0] == pytest.approx((17.4, -23.2), abs=0.3)
 
 
-@pytest.mark.parametrize(("model_m", "side"), [(0.25, 512), (0.52, 256), (1, 128), (0.01, 1024)])
+@pytest.mark.parametrize(("model_m", "side"), [(0.25, 512), (0.52, 256), (1, 128), (0.1, 1024), (0.01, 256)])
 def test_a_scene_is_resampled_to_the_models_pixel_size(mapped, model_m, side):
     detector, after = Difference(pixel_size_m=model_m, tile=2048), BUILT.astype(np.float32)
     after[100:103, 7:12] = np.nan
@@ -171,7 +171,7 @@ def test_a_scene_is_resampled_to_the_models_pixel_size(mapped, model_m, side):
     assert detector.shapes[0] == pytest.approx((side, 1.25 * side), abs=1) and result.transform == UTM["transform"]
     assert iou(result.read_change() == 1, TRUTH) > 0.9 and (result.read_change()[100:103, 7:12] == 255).all()
     assert result.summary["not_observed"]["pixels"] < 40
-    assert said(result, "Do not rely") == (model_m == 0.01) and not said(result, "could not check")
+    assert said(result, "Do not rely") == (model_m <= 0.1) and not said(result, "could not check")
 
 
 def test_oblong_pixels_are_made_square_for_the_model(mapped, tmp_path):

@@ -1,6 +1,7 @@
 """What each value or colour in a mask stands for: the published sets' legends, and a user's classes.json."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def read_legend(path: Path) -> Legend:
         raise GroundshiftError(
             f'{path} does not name classes. Write it as {{"0": "unchanged", "1": "destroyed", "2": "new camp"}}.'
         )
-    codes = {_parse_code(path, str(key)): " ".join(name.split()) for key, name in entries.items()}
+    codes = {_parse_code(path, str(key)): _tidy(name) for key, name in entries.items()}
     if not any(re.fullmatch("#.*", str(key).strip()) for key in entries):
         codes = dict(sorted(codes.items()))
     spoken = {code: re.sub("[-_]", " ", name.casefold()) for code, name in codes.items()}
@@ -79,6 +80,12 @@ def read_legend(path: Path) -> Legend:
     if WHITE not in codes and any(key.strip().startswith("#") for key in map(str, entries)):
         del values[WHITE]  # among colours, white is one more colour
     return Legend(tuple(classes.values()), values)
+
+
+def _tidy(name: str) -> str:
+    """One spelling of each accent and space, and no control characters, which XML cannot hold."""
+    words = unicodedata.normalize("NFC", name).split()
+    return " ".join("".join(each for each in word if unicodedata.category(each) != "Cc") for word in words)
 
 
 def _parse_code(path: Path, key: str) -> int:

@@ -26,6 +26,8 @@ def working_scale(grid: Grid, model_m: float | None) -> Scale:
         return Scale(grid, corrections)
 
     size = max(model_m or scene_m, scene_m / _MOST_ENLARGED)
+    if model_m and size > 2 * model_m:  # nowhere near the model's scale either way
+        size = scene_m
     if model_m and size > _CLOSE_ENOUGH * model_m:
         warnings.append(
             f"The model learned from {model_m:.3g} m pixels, and these {scene_m:.3g} m pixels cannot show what it "

@@ -108,11 +108,13 @@ def _by_wavelength(bands: Sequence[Band]) -> list[str | None]:
 def _by_number(bands: Sequence[Band], hints: str) -> list[str | None]:
     numbers = [band_number(band.text) or "" for band in bands]
     hints = " ".join([hints, *(band.text for band in bands)]).lower()
+    if all(re.fullmatch(rf"band[ _]?{place}", band.text.lower()) for place, band in enumerate(bands, 1)):
+        return []  # only their places in the file
     if _OLDER_LANDSAT.search(hints) or set(numbers) == set("123457"):
         order = "321"
     elif _NEWER_SENSORS.search(hints) or "1" not in numbers:
         order = "432"
-    else:  # "Band 1" to "Band 4" says nothing of their colours
+    else:
         return []
     return [dict(zip(order, RGB, strict=True)).get(number) for number in numbers]
 

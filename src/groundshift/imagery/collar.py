@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ Place = tuple[int, int]  # a block's top and left
 
 _BLOCK = 512
 _SHORTEST_RUN = 8  # px along the edge. A black shadow that the edge cuts through is shorter
+# Lossy compression leaves a fringe of nearly black pixels beside a collar.
+_FRINGE = 32  # px
+_NEARLY_BLACK = 0.1  # of the ground's brightness
 # Each side's step to the next block, and its line of pixels. Opposite sides are two apart.
 _SIDES: tuple[tuple[Place, Any], ...] = (
     ((-1, 0), np.s_[0, :]),
@@ -34,6 +38,7 @@ class Collar:
         self._region = region
         self._blocks: dict[Place, bytes] = {}
         self.found = False
+        self._ground: list[float] = []  # the brightness of each block that was read
         places = {(top, left) for top in self._starts(0, region) for left in self._starts(1, region)}
 
         def neighbour(place: Place, side: int) -> Place:
@@ -51,6 +56,8 @@ class Collar:
                 continue
             values = read(self._window(place))
             black = (values == 0).all(0)
+            if (lit := values[:, ::4, ::4][values[:, ::4, ::4] > 0]).size:
+                self._ground.append(float(lit.mean()))
             reached = _flood(black | np.isnan(values).any(0), lines) & ~known
             if reached.any():
                 self.found |= bool((reached & black).any())
@@ -73,6 +80,17 @@ class Collar:
             return np.zeros((height, width), bool)
         bits = np.frombuffer(zlib.decompress(self._blocks[place]), np.uint8)
         return np.unpackbits(bits, count=height * width).reshape(height, width).astype(bool)
+
+    @cached_property
+    def _nearly_black(self) -> float:
+        return _NEARLY_BLACK * float(np.median(self._ground or [0]))
+
+    def with_fringe(self, window: Window, values: NDArray[np.float32]) -> Mask:
+        rows, columns = (slice(side.start - _FRINGE, side.stop + _FRINGE) for side in window)
+        if not (wider := self.mask((rows, columns))).any():
+            return np.zeros(values.shape[1:], bool)
+        near = ndimage.maximum_filter(wider, 2 * _FRINGE + 1)[_FRINGE:-_FRINGE, _FRINGE:-_FRINGE]
+        return np.asarray(near & (np.abs(values) <= self._nearly_black).all(0))
 
     def mask(self, window: Window) -> Mask:
         mask = np.zeros([side.stop - side.start for side in window], bool)

@@ -48,7 +48,8 @@ def open_delivery(address: Address, bands: Sequence[int | str] | None, open_file
     if not files:
         raise GroundshiftError(f"{delivery.label} holds no images. Give an image, or the folder with its files.")
     single = [file for file in files if len(file.bands) == 1]
-    if any(count > 1 for count in Counter(file.grid for file in single).values()):
+    stacked = any(count > 1 for count in Counter(file.grid for file in single).values())
+    if stacked and (single == files or any(band_number(file.name) or band_colour(file.name) for file in single)):
         _use_band_files(delivery, single, bands)
     else:
         _use_tiles(delivery, files, bands)
@@ -67,11 +68,13 @@ def _open_files(address: Address, open_files: OpenFiles, delivery: Delivery) -> 
     paths = _list_images(path)
     if len(paths) > MAX_FILES:
         raise GroundshiftError(f"{path} holds {len(paths):,} images, and the limit is {MAX_FILES:,}. Map it in parts.")
-    for each in paths:
-        if kind := quality_kind(each.stem):
-            delivery.quality.setdefault(kind, []).append(Part(RasterFile(each, open_files), {0: 0}))
-    paths = [each for each in paths if not quality_kind(each.stem)]
-    files = [RasterFile(each, open_files) for each in [p for p in paths if not _EXTRAS.search(p.stem.lower())] or paths]
+    wanted = [each for each in paths if quality_kind(each.stem) or not _EXTRAS.search(each.stem.lower())]
+    files = []
+    for file in (RasterFile(each, open_files) for each in wanted or paths):
+        if len(file.bands) == 1 and (kind := quality_kind(file.name)):
+            delivery.quality.setdefault(kind, []).append(Part(file, {0: 0}))
+        else:
+            files.append(file)
     placed = [file for file in files if file.grid.georeferenced]
     if placed and (loose := [file for file in files if not file.grid.georeferenced]):
         delivery.notes.append(f"left out {len(loose)} files that have no georeferencing, such as {loose[0].name}.")

@@ -77,7 +77,7 @@ class Lattice:
         values = self._join(window, step, resampling)
         gaps = np.isnan(values).any(0)
         if self.collar and step == 1:
-            gaps |= self.collar.mask(window)
+            gaps |= self.collar.with_fringe(window, values)
         elif self.collar:  # the cells next to it are darkened by it
             gaps |= ndimage.binary_dilation((values == 0).all(0))
         values[:, gaps] = np.nan

@@ -69,7 +69,7 @@ def _read(path: Path) -> tuple[NDArray[np.object_], CRS | None]:
             f"{path} cannot be read as polygons ({error}). Give a GeoPackage, GeoJSON, shapefile or KML file."
         ) from error
     if not layers:
-        raise GroundshiftError(f"{path} holds no polygons. Draw areas, not lines or points.")
+        raise GroundshiftError(f"{path} holds no polygons that can be read. Draw areas, not lines or points.")
     if len(layers) > 1 and path.suffix.lower() not in (".kml", ".kmz"):  # whose layers are only folders
         raise GroundshiftError(f"{path} has several layers ({', '.join(layers)}). Save the one you mean by itself.")
     return np.concatenate([shapes for shapes, _ in layers.values()]), next(iter(layers.values()))[1]

@@ -29,7 +29,7 @@ from groundshift.training.curves import LOGGED_SCORES, plot_curves, write_log
 from groundshift.training.losses import total_loss
 from groundshift.training.recipe import Recipe
 from groundshift.training.run_folder import Run
-from groundshift.training.schedule import Budget, learning_rate_factor
+from groundshift.training.schedule import Budget, learning_rate_factor, settling_batches
 from groundshift.training.state import Progress, load_state, save_state
 
 SAVE_EVERY_SECONDS = 20  # the most work that a kill can lose
@@ -107,6 +107,8 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
                 losses.clear()
             if validating:
                 bar.update(task, description="Validating")
+                if progress.done >= 1 and (count := settling_batches(progress.step)):
+                    _settle_batch_norm(network, itertools.islice(batches, count), device)
                 _validate_and_keep_best(network, job, run, progress)
                 progress.seconds = time.monotonic() - started
             if validating or time.monotonic() - saved > SAVE_EVERY_SECONDS:
@@ -137,6 +139,19 @@ def _batches(job: Job, first_step: int, device: torch.device) -> Iterator[tuple[
     # On a CPU the network needs every core; a GPU would wait for one loading process.
     workers = min(8, os.cpu_count() or 1) if device.type == "cuda" and os.name == "posix" else 0
     return iter(DataLoader(job.crops, batch_sampler=indices, num_workers=workers))
+
+
+@torch.no_grad()
+def _settle_batch_norm(network: Network, batches: Iterator[tuple[Tensor, Tensor]], device: torch.device) -> None:
+    """Its running means follow the last few small batches, which can tip a whole map towards or away from change."""
+    network.eval()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.train().reset_running_stats()
+            layer.momentum = None  # a plain mean
+    with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
+        for images, _ in batches:
+            network(*as_input(images, device).unbind(1))
 
 
 def _validation_scores(network: Network, job: Job, pairs: int) -> Scores:

@@ -16,6 +16,11 @@ def learning_rate_factor(done: float, warmup: float) -> float:
     return max(factor, 0.01)
 
 
+def settling_batches(steps: int) -> int:
+    """How many batches measure batch norm's statistics anew after training. Under ten would be no better."""
+    return min(40, steps // 5) if steps >= 50 else 0
+
+
 @dataclass(frozen=True)
 class Budget:
     """`epochs`, validating after each, or `minutes` with validation included."""
@@ -39,4 +44,5 @@ class Budget:
         if not progress.step:
             return 0
         step_seconds = progress.training_seconds / progress.step
+        left -= 0.4 * step_seconds * settling_batches(progress.step)  # forward passes only
         return 1 if left < step_seconds else progress.training_seconds / (progress.training_seconds + left)
