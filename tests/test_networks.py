@@ -19,7 +19,7 @@ VARIANTS = [
     ("mscanet", {"cross_attention": False, "semantic_map": False}),
     ("tripath-dino", {"third_path": False}),
     ("tripath-dino", {"mlha": False}),
-    ("tripath-dino", {"third_path": False, "mlha": False, "detail": False}),
+    ("tripath-dino", {"third_path": False, "mlha": False, "detail": False, "vit_stride": 8}),
     ("tripath-dino", {"backbone": "test_convnext"}),
     ("tripath-dino", {"backbone": "test_convnext", "detail": False}),
 ]

@@ -51,9 +51,9 @@ def test_near_infrared_tagged_as_alpha_is_not_a_mask(mapped):
 
 
 def test_each_date_has_its_own_collar_and_a_black_roof_is_none(mapped):
-    wedge, stripe = ROWS + 2 * COLUMNS < 70, abs(ROWS - COLUMNS + 150) < 12
+    wedge, stripe = ROWS + 2 * COLUMNS < 70, abs(ROWS - COLUMNS + 180) < 12
     after = filled(BUILT, stripe | TRUTH & (ROWS > 170), 0)
-    after[abs(ROWS - COLUMNS + 150) == 11] = 3  # what lossy compression leaves
+    after[abs(ROWS - COLUMNS + 180) == 11] = 3  # what lossy compression leaves
     result = mapped(filled(GROUND, wedge, 0), after)
     assert_hides(result, wedge | stripe)
     assert said(result, "before: its black collar") and said(result, "after: its black collar")

@@ -82,8 +82,8 @@ def explain(
     if network.attention_layers():
         maps = over_tiles("Attention", lambda first, second: attention_maps(network, first, second))
         written.append(folder / "attention.png")
-        title = f"{card.architecture}: the attention that pixels draw, stage by stage"
-        layers = dict(zip(network.attention_layers(), maps, strict=True))
+        title = f"{card.architecture}: the attention that pixels draw, stage by stage (log scale)"
+        layers = dict(zip(network.attention_layers(), np.log1p(maps), strict=True))
         draw_heat_sheet(written[-1], title, patch.before, patch.after, mapped, card.classes, layers)
     return written
 

@@ -51,6 +51,8 @@ class BIT(Network):
         for layer in resnet.layer3.modules():  # stage 3 stays at 1/8
             if isinstance(layer, nn.Conv2d | nn.AvgPool2d):
                 layer.stride = (1, 1)
+            if isinstance(layer, nn.AvgPool2d):
+                layer.kernel_size = 1
         self.normalise = Normalise(resnet.pretrained_cfg["mean"], resnet.pretrained_cfg["std"])
         stages = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
         self.backbone = nn.Sequential(*(getattr(resnet, stage) for stage in stages))
