@@ -54,9 +54,9 @@ class Difference:
 
 
 @contextmanager
-def corrected(before, after, **options):
+def corrected(before, after, look=None, **options):
     with open_inputs(before, after, Options(**options)) as inputs:
-        yield correct(inputs, Look())
+        yield correct(inputs, look or Look())
 
 
 def iou(first, second):

@@ -4,6 +4,8 @@ import rasterio
 from helpers import save_geotiff
 from scenes import BUILT, GROUND, TRUTH, corrected, ground, iou, said
 
+from groundshift.datasets.dataset import open_dataset
+
 DEPTHS = {
     "16 bits": lambda image: image.astype(np.uint16) * 257,
     "reflectance": lambda image: image / np.float32(700),
@@ -36,6 +38,16 @@ def test_a_declared_offset_is_removed(tmp_path):
             file.scales, file.offsets = [1e-4] * 3, [-0.1] * 3
     with corrected(tmp_path / "c.tif", tmp_path / "d.tif") as pair:
         assert np.abs(pair.read(pair.grid).after - expected[1]).max() <= 1
+
+
+def test_a_model_trained_on_deep_images_sees_them_as_in_training(tmp_path):
+    deep = {"before": GROUND * np.uint16(9) + 700, "after": GROUND * np.uint16(9) + 700, "label": TRUTH * np.uint8(1)}
+    for folder, values in deep.items():
+        save_geotiff(tmp_path / folder / "a.tif", values)
+    data = open_dataset(tmp_path)
+    samples = data.split("train")
+    with corrected(samples[0].before, samples[0].after, data.look(samples)) as pair:
+        assert np.abs(pair.read(pair.grid).after.astype(int) - data.load(samples[0]).after).mean() < 2
 
 
 def test_a_gain_and_an_offset_for_each_band_are_no_change(mapped):

@@ -16,6 +16,7 @@ class Look:
     dark: Colour = (30, 30, 30)
     middle: Colour = (100, 100, 90)
     bright: Colour = (190, 190, 180)
+    stretched: bool = False  # the images were deeper, and lost their own black to a `Stretch`
 
 
 def levels(pixels: NDArray[Any]) -> NDArray[np.float64]:

@@ -82,7 +82,10 @@ class Dataset:
         """The median over some samples."""
         known = (pair.before[:, pair.target != UNKNOWN] for pair in map(self.load, _some(samples)))
         measured = [levels(pixels[:, ::7]).clip(1) for pixels in known if pixels.size]
-        return Look(*map(tuple, np.median(measured, 0).round(3).tolist())) if measured else Look()
+        if not measured:
+            return Look()
+        dark, middle, bright = map(tuple, np.median(measured, 0).round(3).tolist())
+        return Look(dark, middle, bright, stretched=self.stretch != Stretch())
 
     def load(self, sample: Sample) -> LabelledPair:
         target = self._read_target(sample)

@@ -1,7 +1,7 @@
 """Brightness: the dates matched on unchanged ground, and both brought close to what a model knows."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,9 +57,7 @@ def fit_radiometry(windows: Sequence[tuple[Values, Values]], same_depth: bool, w
         levels(np.concatenate([image[:, np.isfinite(image[0])][:, ::step] for image in date], 1))
         for date in zip(*windows, strict=True)
     )
-    look = np.array(astuple(wanted), float)
-    look = look if first.shape[1] == 3 else look.mean(1, keepdims=True)
-    scale = _towards(first, look)
+    scale = _towards(first, wanted)
     notes = [f"before: scaled to the model's brightness (gain {_listed(scale.gain)}, offset {_listed(scale.offset)})."]
 
     too_little = "Too little ground looks unchanged to match the dates' brightness"
@@ -69,7 +67,7 @@ def fit_radiometry(windows: Sequence[tuple[Values, Values]], same_depth: bool, w
         return Radiometry(scale, match.then(scale), notes)
     if same_depth and 1 / 4 < abs(first[2].mean()) / (abs(second[2].mean()) or 1) < 4:
         return Radiometry(scale, scale, [*notes, f"{too_little}, so AFTER was scaled just as BEFORE was."])
-    own = _towards(second, look)
+    own = _towards(second, wanted)
     return Radiometry(scale, own, [*notes, f"{too_little}, so each was scaled by itself."])
 
 
@@ -82,12 +80,14 @@ def _gain(gain: NDArray[np.float64]) -> Line:
     return Line(gain, np.zeros(len(gain)))
 
 
-def _towards(own: NDArray[np.float64], wanted: NDArray[np.float64]) -> Line:
-    """From one set of dark, middle and bright levels towards another: wholly in exposure, and no more than needed."""
+def _towards(own: NDArray[np.float64], look: Look) -> Line:
+    """From an image's `levels` towards the model's: wholly in exposure, and otherwise no more than needed."""
     dark, middle, bright = own
-    if middle.min() <= 0:  # such as decibels, whose zero is not black
-        gain = (wanted[2] - wanted[0]) / np.where(bright > dark, bright - dark, 1)
-        return Line(gain, wanted[1] - gain * middle)
+    wanted = np.array([look.dark, look.middle, look.bright], float)
+    wanted = wanted if len(middle) == 3 else wanted.mean(1, keepdims=True)
+    if look.stretched or middle.min() <= 0:  # zero is not black, for the model or, as in decibels, for the image
+        slope = (wanted[2] - wanted[0]).mean() / ((bright - dark).mean() or 1)
+        return Line(np.full(len(middle), slope), np.full(len(middle), wanted[1].mean() - slope * middle.mean()))
     exposure = wanted[1].mean() / middle.mean()
     new_middle = (exposure * middle).clip(wanted[1] / _USUAL_COLOUR, wanted[1] * _USUAL_COLOUR)
     gain = new_middle / middle
