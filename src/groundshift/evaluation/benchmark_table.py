@@ -25,7 +25,7 @@ def markdown_report(rows: Sequence[Row], protocol: Mapping[str, Any]) -> str:
             [
                 f"{name} (collapsed in {collapsed} of {len(seeds)})" if collapsed else name,
                 *(_spread([100 * row[metric] for row in seeds]) for metric in metrics),
-                f"{fmean(row['epochs'] for row in seeds):.1f}",
+                f"{fmean(row['epochs'] for row in seeds):.2f}",
                 f"{seeds[0]['parameters'] / 1e6:.2f}",
                 f"{seeds[0]['multiply_adds'] / 1e9:.1f}",
                 f"{fmean(row['megapixels_per_second'] for row in seeds):.2f}",

@@ -47,7 +47,7 @@ def demo(output: str | PathLike[str] = "groundshift-demo", *, minutes: float = 1
     _write_geotiff(folder / "after.tif", scene.after)
     _write_geotiff(folder / "truth.tif", scene.target[None], nodata=UNKNOWN)
 
-    run = train(folder / "dataset", folder / "run", recipe=_RECIPE, minutes=minutes, overwrite=True)
+    run = train(folder / "dataset", folder / "run", recipe=_RECIPE, minutes=minutes, pixel_size=0.5, overwrite=True)
     result = detect(folder / "before.tif", folder / "after.tif", folder, model=run, overwrite=True)
     scores = score(folder / CHANGE, folder / "truth.tif")
     _draw_overview(folder / "overview.png", scene, result)
