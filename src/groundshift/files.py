@@ -56,6 +56,11 @@ def write_json(path: Path, content: object) -> None:
         scratch.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
+def changed_keys(wanted: Mapping[str, object], stored: Mapping[str, object]) -> list[str]:
+    """Where `wanted` differs from what was read back from JSON, which turns tuples into lists."""
+    return [key for key, value in json.loads(json.dumps(wanted)).items() if stored.get(key) != value]
+
+
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     def as_text(cell: object) -> object:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundshift.errors import GroundshiftError
+from groundshift.files import changed_keys
 from groundshift.tiling import Probabilities
 
 COMMIT_EVERY_SECONDS = 2  # the most work that a kill can lose
@@ -55,7 +56,7 @@ def open_store(path: Path, request: dict[str, Any], overwrite: bool) -> Iterator
             database.execute("CREATE TABLE IF NOT EXISTS tiles (number INTEGER PRIMARY KEY, height, width, packed)")
             database.execute("CREATE TABLE IF NOT EXISTS request (text)")
             earlier = json.loads((database.execute("SELECT text FROM request").fetchone() or ["{}"])[0])
-            if changed := [key for key, value in json.loads(json.dumps(request)).items() if earlier.get(key) != value]:
+            if changed := changed_keys(request, earlier):
                 if not overwrite and database.execute("SELECT 1 FROM tiles LIMIT 1").fetchone():
                     raise GroundshiftError(
                         f"{path.parent.parent} holds an unfinished run with other {' and '.join(changed)}. "

@@ -1,6 +1,5 @@
 """The `benchmark` command."""
 
-import json
 import re
 import time
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ from groundshift.evaluation.evaluate import check_noise, error_map_path, evaluat
 from groundshift.evaluation.leaks import find_leaks
 from groundshift.evaluation.metric_names import METRICS
 from groundshift.evaluation.sheets import draw_comparison
-from groundshift.files import claimed, read_json, write_csv, write_json
+from groundshift.files import changed_keys, claimed, read_json, write_csv, write_json
 from groundshift.models.catalogue import build_network, network_class
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
@@ -148,8 +147,7 @@ def _protocol(data: Dataset, recipe: Recipe, budget: Budget) -> dict[str, Any]:
 def _keep_to(protocol: dict[str, Any], folder: Path) -> None:
     path = folder / "protocol.json"
     if path.exists():
-        earlier = read_json(path)
-        if changed := [key for key, value in json.loads(json.dumps(protocol)).items() if earlier.get(key) != value]:
+        if changed := changed_keys(protocol, read_json(path)):
             raise GroundshiftError(
                 f"{folder} holds a benchmark under another protocol ({', '.join(changed)}). Choose another folder."
             )

@@ -28,6 +28,8 @@ _WINDOWS = 196
 def correct(inputs: Inputs, wanted: Look) -> Pair:
     """`wanted` is the brightness that the detector expects."""
     images, grid = (inputs.before, inputs.after), inputs.grid
+    for image in images:
+        image.mosaic.find_collars(grid.padded(2 * REACH))
     notes = [f"{image.role}: {note}" for image in images for note in _delivery_notes(image, grid)]
     grey = min(image.mosaic.channels for image in images) == 1
     if grey and max(image.mosaic.channels for image in images) > 1:
@@ -57,7 +59,7 @@ def _delivery_notes(image: Image, grid: Grid) -> Iterator[str]:
         system = ":".join(own.crs.to_authority() or ["its own coordinates"]) if own.crs else "its own grid"
         size = f" at {own.pixel_size_m:.3g} m" if own.pixel_size_m else ""
         yield f"warped from {system}{size} onto AFTER's grid."
-    if image.mosaic.find_collars(grid.padded(2 * REACH)):
+    if any(lattice.collar for lattice in image.mosaic.lattices):
         yield "its black collar, which it does not declare as nodata, is not observed."
 
 

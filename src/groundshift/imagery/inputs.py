@@ -18,7 +18,7 @@ from groundshift.imagery.delivery import Delivery, open_delivery
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.masks import Screen, quality_kind, raster_screen
 from groundshift.imagery.mosaic import Mosaic, Part
-from groundshift.imagery.opening import CACHE_BYTES, Address, OpenFiles, file_name
+from groundshift.imagery.opening import CACHE_BYTES, Address, OpenFiles
 from groundshift.imagery.overlap import check_comparable, check_size, cut_to, overlap
 from groundshift.imagery.raster import RasterFile
 
@@ -136,7 +136,7 @@ def _open_mask(address: Address, grid: Grid, reach: Any, files: OpenFiles) -> Ex
         file.grid = grid
     elif bool(file.grid.crs) != bool(grid.crs):
         raise GroundshiftError(f"Only one of {file.label} and AFTER has a coordinate system. Give it to both.")
-    return Exclusion("mask", file_name(address), file.fingerprint(), raster_screen([Part(file, {0: 0})], kind))
+    return Exclusion("mask", file.name, file.fingerprint(), raster_screen([Part(file, {0: 0})], kind))
 
 
 def _vector_fingerprint(path: Path) -> str:

@@ -142,7 +142,8 @@ class Mosaic:
         """The finest files' grid or, among equals, the largest's. Other files may lie past its edges."""
         grids = [lattice.grid for lattice in self.lattices]
         sizes = [grid.pixel_size_m or abs(grid.transform.determinant) ** 0.5 for grid in grids]
-        finest = [grid for grid, size in zip(grids, sizes, strict=True) if size < 1.2 * min(sizes)]
+        limit = 1.2 * min(sizes)
+        finest = [grid for grid, size in zip(grids, sizes, strict=True) if size < limit]
         return max(finest, key=lambda grid: grid.height * grid.width)
 
     def _near(self, grid: Grid) -> list[Lattice]:
@@ -154,10 +155,9 @@ class Mosaic:
             found += [group[index] for index in tree.query(shapely.MultiPoint(points[np.isfinite(points).all(1)]))]
         return [self.lattices[index] for index in sorted(found)]
 
-    def find_collars(self, around: Grid) -> bool:
+    def find_collars(self, around: Grid) -> None:
         for lattice in self._near(around):
             lattice.find_collar(around)
-        return any(lattice.collar for lattice in self.lattices)
 
     def read(self, grid: Grid, nearest: bool = False) -> Values:
         values = np.full((self.channels, *grid.shape), np.nan, np.float32)

@@ -110,7 +110,6 @@ class Pair:
     def describe(self) -> dict[str, Any]:
         shift = self.views.shift
         return {
-            "corrections": self.corrections,
             "shift": {
                 "moved": shift.moves,
                 "right_px": -shift.offset[0] + 0.0,

@@ -1,6 +1,5 @@
 """Writing a result folder so that it is whole or absent, and never replaces another result unasked."""
 
-import json
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from groundshift.errors import GroundshiftError
+from groundshift.files import changed_keys
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.opening import GDAL_ERRORS
 from groundshift.results.polygons import write_polygons
@@ -34,7 +34,7 @@ def finished_result(folder: Path, request: dict[str, Any]) -> Result | None:
     present = [name for name in (*FILES, *STYLES) if (folder / name).exists()]
     if not present:
         return None
-    if set(FILES) <= set(present) and json.loads(json.dumps(request)).items() <= Result(folder).summary.items():
+    if set(FILES) <= set(present) and not changed_keys(request, Result(folder).summary):
         return Result(folder)
     raise GroundshiftError(
         f"{folder} already holds {present[0]}, from other inputs or settings. "

@@ -1,12 +1,11 @@
 """The folder of a training run, and the record that tells a resumed run from a different one."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from groundshift.errors import GroundshiftError
-from groundshift.files import read_json, write_json
+from groundshift.files import changed_keys, read_json, write_json
 from groundshift.models.checkpoint import CARD_NAME, WEIGHTS_NAME
 
 FORMAT_VERSION = 1
@@ -50,7 +49,6 @@ class Run:
 
     def begin(self, plan: dict[str, Any], overwrite: bool) -> None:
         """Accept an empty folder or the same run's; with `overwrite`, remove another run's own files."""
-        plan = json.loads(json.dumps(plan))
         owned = [
             self.state_path,
             self.folder / CARD_NAME,
@@ -63,8 +61,7 @@ class Run:
             for path in owned:
                 path.unlink(missing_ok=True)
         elif self.record_path.exists():
-            earlier = self.record["plan"]
-            changed = [key.replace("_", " ") for key in plan if plan[key] != earlier.get(key)]
+            changed = [key.replace("_", " ") for key in changed_keys(plan, self.record["plan"])]
             if not changed:
                 return
             if any(path.exists() for path in owned):
