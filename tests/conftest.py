@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import sys
 from types import SimpleNamespace
 
@@ -10,12 +11,19 @@ import torch
 from helpers import CLASSES, TINY_TRAINING, save_geotiff, write_pairs
 from hypothesis import settings
 from safetensors.torch import save_file
-from scenes import Difference
+from scenes import BUILT, GROUND, Difference
 
 import groundshift
 from groundshift.cli.main import main
-from groundshift.detection.detect import detect_with
+from groundshift.detection import no_labels
+from groundshift.detection.request import Method, Request
+from groundshift.detection.run import run_request
 from groundshift.imagery.inputs import Options
+from groundshift.results.products import Products
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -46,11 +54,22 @@ def tiny_network(random_weights):
     }
 
 
+@pytest.fixture(scope="session", autouse=True)
+def offline(tiny_network, tmp_path_factory):
+    """Random backbones stand in for the downloaded ones, and nothing is cached in the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(no_labels, "BACKBONE", tiny_network["backbone"])
+        patch.setattr(no_labels, "DETAIL_BACKBONE", tiny_network["detail_backbone"])
+        patch.setenv("GROUNDSHIFT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_settings(tiny_network, random_weights):
     return {
         "tripath-dino": tiny_network,
         "mscanet": {"width": 8},
+        "swift": {"backbone": f"test_resnet={random_weights('test_resnet')}", "shrink": 1, "width": 32},
         "fc-siam-diff": {"dropout": 0},
         "snunet": {"width": 8},
         "bit": {"backbone": f"test_resnet={random_weights('test_resnet')}"},
@@ -81,6 +100,24 @@ def trained(tmp_path_factory, squares, tiny_recipe):
     return groundshift.train(squares, tmp_path_factory.mktemp("run"), recipe=tiny_recipe, epochs=15)
 
 
+@pytest.fixture(scope="session")
+def swift_recipe(tmp_path_factory, tiny_network):
+    path = tmp_path_factory.mktemp("recipe") / "swift.toml"
+    backbone = json.dumps(tiny_network["detail_backbone"])
+    path.write_text(f'model = "swift"\n{TINY_TRAINING}[network]\nbackbone = {backbone}\nshrink = 1\nwidth = 32\n')
+    return path
+
+
+@pytest.fixture(scope="session")
+def swift(tmp_path_factory, squares, swift_recipe):
+    return groundshift.train(squares, tmp_path_factory.mktemp("swift"), recipe=swift_recipe, epochs=15, int8=True)
+
+
+@pytest.fixture
+def dates(tmp_path):
+    return save_geotiff(tmp_path / "before.tif", GROUND), save_geotiff(tmp_path / "after.tif", BUILT)
+
+
 @pytest.fixture
 def cli(monkeypatch, capsys):
     def run(*arguments):
@@ -106,8 +143,10 @@ def mapped(tmp_path):
             for role, image in (("before", before), ("after", after))
         )
         folder = folder or tmp_path / f"out{number}"
-        return detect_with(
-            detector or Difference(), before, after, folder, Options(**options), min_area, tile, overwrite
+        products = Products(
+            min_area, **{name: str(options.pop(name)) for name in ("footprints", "zones") if name in options}
         )
+        request = Request(str(before), str(after), Options(**options), Method(tile=tile), products)
+        return run_request(request, folder, overwrite, detector=detector or Difference())
 
     return run

@@ -10,6 +10,7 @@ from helpers import UTM
 from rasterio import Affine
 from scipy import ndimage
 
+from groundshift.detection.detector import Needs
 from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import Options, open_inputs
 from groundshift.stretch import Look
@@ -42,10 +43,17 @@ class Difference:
     look: Look = field(default_factory=Look)
     pixel_size_m: float | None = None
     warnings: list = field(default_factory=list)
+    threads: int = 1
     shapes: list = field(default_factory=list)  # of the patches that it was given
 
     def describe(self):
-        return {"pixel_size_m": self.pixel_size_m}
+        return {"method": "difference", "pixel_size_m": self.pixel_size_m}
+
+    def needs(self, grid):
+        return Needs(self.tile, self.look, pixel_size_m=self.pixel_size_m)
+
+    def fit(self, scene):
+        return {}
 
     def __call__(self, patch):
         self.shapes.append(patch.observed.shape)
@@ -77,3 +85,20 @@ def save_boxes(path, boxes, crs="EPSG:4326", **options):
     shapes = [shapely.box(*UTM["transform"] @ box[:2], *UTM["transform"] @ box[2:]) for box in boxes]
     geopandas.GeoDataFrame(geometry=shapes, crs=UTM["crs"]).to_crs(crs).to_file(path, **options)
     return path
+
+
+def save_labels(path, labels, crs="EPSG:4326", column="class", **options):
+    """Each label is a class, and a box or a shape in the usual grid's pixels."""
+    shapes = [shapely.box(*shape) if isinstance(shape, tuple) else shape for _, shape in labels]
+    placed = shapely.transform(shapes, lambda x, y: UTM["transform"] @ (x, y), interleaved=False)
+    table = {column: [name for name, _ in labels]}
+    geopandas.GeoDataFrame(table, geometry=placed, crs=UTM["crs"]).to_crs(crs).to_file(path, **options)
+    return path
+
+
+# For BUILT: two of its three roofs, and some ground.
+LABELS = [
+    ("new roof", (50, 40, 80, 76)),
+    ("new roof", (115, 110, 145, 146)),
+    *(("unchanged", (left, top, left + 25, top + 25)) for left, top in ((5, 200), (200, 20), (100, 190), (280, 100))),
+]

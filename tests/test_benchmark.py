@@ -12,7 +12,7 @@ from groundshift import GroundshiftError
 from groundshift.datasets.dataset import open_dataset
 from groundshift.evaluation import benchmark as benchmark_module
 from groundshift.evaluation.leaks import find_leaks
-from groundshift.models.checkpoint import read_card
+from groundshift.models.card import read_card
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@ import pytest
 from helpers import run_python
 
 import groundshift
-from groundshift.example import demo
 from groundshift.example.town import CLASSES
 
 
@@ -26,6 +25,10 @@ print(sorted(sys.modules.keys() & {"torch", "numpy", "rasterio", "matplotlib", "
         ("train . -o run --minutes 0", "above 0"),
         ("train . -o run --model unet", "Choose from: tripath-dino"),
         ("train . -o run --recipe best", "no recipe 'best'"),
+        ("detect a.tif b.tif -o out --spectral --labels c.gpkg", "Leave out one"),
+        ("detect a.tif b.tif -o out --labels c.gpkg", "c.gpkg does not exist"),
+        ("export . -o model.pt", "ends in .onnx"),
+        ("review .", "no finished result"),
         ("evaluate absent .", "holds no trained model"),
         ("score [red]a.png b.png", "[red]a.png does not exist"),
         ("detect a.tif b.tif -o out --model . --min-area -1", "square metres"),
@@ -39,11 +42,12 @@ def test_mistakes_exit_with_2_and_write_nothing(cli, tmp_path, monkeypatch, argu
     assert not list(tmp_path.iterdir())
 
 
-def test_the_demo_maps_its_town(tmp_path, tiny_recipe, monkeypatch):
-    monkeypatch.setattr(demo, "_RECIPE", tiny_recipe)
-    result = groundshift.demo(tmp_path, minutes=0.1)
+def test_the_demo_maps_its_town_from_inputs_that_it_leaves(tmp_path):
+    result = groundshift.demo(tmp_path)
     assert result.classes == list(CLASSES) and result.read_change().shape == (768, 768)
-    assert all(entry.pixels for entry in groundshift.score(tmp_path / "change.tif", tmp_path / "truth.tif").classes)
+    assert groundshift.score(tmp_path / "change.tif", tmp_path / "truth.tif").fscd > 0.7
+    inputs = {"before": tmp_path / "before.tif", "after": tmp_path / "after.tif", "labels": tmp_path / "labels.gpkg"}
+    assert groundshift.detect(**inputs, output=tmp_path).summary == result.summary
     assert (tmp_path / "overview.png").is_file()
 
 

@@ -14,25 +14,19 @@ from scenes import BUILT, GROUND, TRUTH, Difference, at, iou
 
 import groundshift
 from groundshift import GroundshiftError
-from groundshift.results.folder import FILES
-from groundshift.results.styles import STYLES
+from groundshift.results.names import FILES, REQUEST
 
 BEFORE, AFTER, MASK = planted_pair(500, 200, 300)
-
-
-@pytest.fixture
-def dates(tmp_path):
-    return save_geotiff(tmp_path / "before.tif", GROUND), save_geotiff(tmp_path / "after.tif", BUILT)
 
 
 def visible(folder):
     return {path.name for path in folder.glob("[!.]*")}
 
 
-def test_a_trained_model_on_a_scene_of_many_tiles(trained, tmp_path):
+def test_a_trained_model_on_a_scene_of_many_tiles(swift, tmp_path):
     dates = save_geotiff(tmp_path / "before.tif", BEFORE), save_geotiff(tmp_path / "after.tif", AFTER)
-    result = groundshift.detect(*dates, tmp_path / "out", model=trained)
-    assert visible(result.folder) == {*FILES, *STYLES}
+    result = groundshift.detect(*dates, tmp_path / "out", model=swift)
+    assert visible(result.folder) == set(FILES) - {REQUEST}
     assert (result.crs, result.transform, result.classes) == (UTM["crs"], UTM["transform"], CLASSES)
     assert groundshift.score(result.folder / "change.tif", save_geotiff(tmp_path / "truth.tif", MASK)).fscd > 0.85
     assert 33 <= result.read_confidence().min() < result.read_confidence().max() <= 100
@@ -43,15 +37,15 @@ def test_a_trained_model_on_a_scene_of_many_tiles(trained, tmp_path):
         save_geotiff(tmp_path / "a.tif", BEFORE / np.float32(900)),
         save_geotiff(tmp_path / "b.tif", AFTER * np.uint16(40)),
     )
-    other = groundshift.detect(*deep, tmp_path / "other", model=trained, tile=96)
+    other = groundshift.detect(*deep, tmp_path / "other", model=swift, tile=96)
     assert iou(other.read_change() > 0, result.read_change() > 0) > 0.95
 
 
-def test_the_flags_reach_the_run_and_corrections_reach_the_terminal(dates, trained, cli, tmp_path):
+def test_the_flags_reach_the_run_and_corrections_reach_the_terminal(dates, swift, cli, tmp_path):
     flags = (
         "--bands 1,2,3 --before-bands 3;2;1 --before-date 2020-01-31 --min-area 9 --tile 64 --no-align --keep-clouds"
     )
-    finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", trained.folder, *flags.split())
+    finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", swift.folder, *flags.split())
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert finished.code == 0 and finished.err.splitlines() == summary["corrections"]
     assert {"min_area": 9, "tile": 64, "align": False, "screen_clouds": False}.items() <= summary["settings"].items()
@@ -71,9 +65,9 @@ def test_the_flags_reach_the_run_and_corrections_reach_the_terminal(dates, train
         (Path.unlink, "does not exist"),
     ],
 )
-def test_bad_input_exits_with_2_and_leaves_no_result(dates, trained, cli, tmp_path, spoil, message):
+def test_bad_input_exits_with_2_and_leaves_no_result(dates, swift, cli, tmp_path, spoil, message):
     spoil(dates[0])
-    finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", trained.folder)
+    finished = cli("detect", *dates, "-o", tmp_path / "out", "--model", swift.folder)
     assert finished.code == 2 and message in finished.err
     assert not visible(tmp_path / "out")
 
@@ -116,9 +110,9 @@ def test_a_result_is_reused_or_protected(dates, mapped, tmp_path):
 def run_apart(dates, folder, preparation="", **options):
     code = f"""
 import os, pathlib, sys
-from scenes import Difference, Options
+from scenes import Difference
 from groundshift import GroundshiftError
-from groundshift.detection import detect, store
+from groundshift.detection import request, run, store
 from groundshift.results import folder
 
 def kill_at(owner, name, call):
@@ -128,7 +122,7 @@ def kill_at(owner, name, call):
 store.COMMIT_EVERY_SECONDS = 0
 {preparation}
 try:
-    detect.detect_with(Difference(), *sys.argv[1:3], pathlib.Path(sys.argv[3]), Options(), overwrite=True)
+    run.run_request(request.Request(*sys.argv[1:3]), pathlib.Path(sys.argv[3]), True, detector=Difference())
 except GroundshiftError as error:
     sys.exit(str(error))
 """
@@ -138,7 +132,7 @@ except GroundshiftError as error:
 
 @pytest.mark.parametrize(
     ("moment", "tiles_left"),
-    [("store.TileStore, 'put', 5", 7), ("folder, 'finish_raster', 1", 0), ("pathlib.Path, 'replace', 6", 0)],
+    [("store.TileStore, 'put', 5", 7), ("folder, 'finish_raster', 1", 0), ("pathlib.Path, 'replace', 9", 0)],
     ids=["mapping", "writing", "publishing"],
 )
 def test_after_a_kill_the_same_command_resumes(dates, mapped, tmp_path, moment, tiles_left):

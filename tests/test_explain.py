@@ -51,9 +51,9 @@ def test_heat_lies_on_a_planted_change_only_after_training(model, settings, tiny
 
     assert share_on_change([network], class_heat)[0] > 0.8
     assert share_on_change(untrained, class_heat).max() < 0.65
-    if model == "mscanet":  # some stages attend to the change, and others to its surroundings
-        assert share_on_change([network], attention_maps).max() > 0.53
-        assert share_on_change(untrained, attention_maps).max() < 0.51
+    if model == "mscanet":  # attention has no sign: tokens may gather the change, or all but the change
+        assert (share_on_change([network], attention_maps) - 0.5).abs().max() > 0.02
+        assert (share_on_change(untrained, attention_maps) - 0.5).abs().max() < 0.01
 
 
 def test_sheets_for_each_mapped_class(trained, tmp_path, cli):

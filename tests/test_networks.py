@@ -8,8 +8,9 @@ import torch
 from helpers import CLASSES, planted_pair
 
 from groundshift.evaluation.metrics import compute_scores, confusion_matrix
+from groundshift.models.card import ModelCard
 from groundshift.models.catalogue import NETWORKS, build_network
-from groundshift.models.checkpoint import ModelCard, load_checkpoint, save_checkpoint
+from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
 from groundshift.training.losses import total_loss
 from groundshift.training.recipe import LossWeights
 

@@ -8,27 +8,33 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from helpers import CLASSES, UTM
+from helpers import CLASSES, UTM, save_geotiff
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyproj import Geod
 from rasterio import Affine, features
-from rasterio.crs import CRS
 from rio_cogeo import cog_validate
+from scenes import Difference
 from scipy import ndimage
 
+from groundshift.detection import run
+from groundshift.detection.request import Request
 from groundshift.imagery.grid import Grid
+from groundshift.imagery.inputs import Options
 from groundshift.results import polygons
-from groundshift.results.folder import publish, stage_result
+from groundshift.results.products import Products
 from groundshift.results.regions import RegionTracer
 
 
 def write(folder, classes, crs=UTM["crs"], transform=UTM["transform"], names=CLASSES, min_area=0):
-    grid = Grid(*classes.shape, transform, CRS.from_user_input(crs))
+    image = save_geotiff(folder / "input/image.tif", np.ones_like(classes), crs=crs, transform=transform)
     confidence = np.where(classes == 255, 255, 60 + 10 * classes).astype(np.uint8)
-    pieces = [(window, classes[window], confidence[window]) for window in grid.blocks(50)]
-    stage_result(folder, grid, names, pieces, min_area, {})
-    return publish(folder)
+    pieces = [(at, classes[at], confidence[at]) for at in Grid(*classes.shape, transform, None).blocks(50)]
+    request = Request(str(image), str(image), Options(align=False), products=Products(min_area))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "map_pieces", lambda *_: pieces)
+        patch.setattr(run, "run_tiles", lambda *_: None)
+        return run.run_request(request, folder, True, detector=Difference(tuple(names)))
 
 
 @given(st.integers(0, 1000), st.integers(1, 30), st.integers(1, 30), st.integers(3, 12))

@@ -15,9 +15,10 @@ from safetensors.torch import load_file
 
 import groundshift
 from groundshift import GroundshiftError
+from groundshift.detection import trained as trained_detector
 from groundshift.files import claimed
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.training import loop
+from groundshift.training import loop, validation
 from groundshift.training import train as train_module
 
 
@@ -120,10 +121,10 @@ def test_minutes_hold_training_and_validation(tiny_recipe, tmp_path, monkeypatch
 
         return timed
 
-    for module in (loop, train_module):
+    for module in (loop, train_module, validation):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(loop, "total_loss", taking(7, loop.total_loss))
-    monkeypatch.setattr(loop, "confusion_matrix", taking(pair_seconds, loop.confusion_matrix))
+    monkeypatch.setattr(validation, "confusion_matrix", taking(pair_seconds, validation.confusion_matrix))
     for split in ("train", "val"):
         write_pairs(tmp_path / split, "abcdef")
     run = groundshift.train(tmp_path, tmp_path / "run", recipe=tiny_recipe, minutes=4.2)
@@ -153,6 +154,7 @@ def test_collapse_is_reported_by_every_command(squares, tiny_recipe, tmp_path, m
     assert "collapsed" in cli("train", squares, "-o", tmp_path, "--recipe", tiny_recipe, "--epochs", 1).err
     assert "collapsed" in cli("evaluate", tmp_path, squares).out
     dates = [squares / "test" / date / "test0.png" for date in ("before", "after")]
+    monkeypatch.setattr(trained_detector, "_has_gpu", lambda: True)  # spares converting the model
     assert "collapsed" in groundshift.detect(*dates, tmp_path / "out", model=tmp_path).summary["warnings"][0]
 
 
@@ -165,7 +167,7 @@ def test_a_set_without_change_is_refused(tiny_recipe, tmp_path):
 def test_plain_tiles_need_no_geospatial_library(squares, tiny_recipe, tmp_path):
     code = """
 import sys
-sys.modules.update(dict.fromkeys(["rasterio", "pyproj", "shapely", "pyogrio", "geopandas", "affine"]))
+sys.modules.update(dict.fromkeys(["rasterio", "pyproj", "shapely", "pyogrio", "geopandas", "affine", "onnxruntime"]))
 import groundshift
 data, run, recipe = sys.argv[1:]
 groundshift.train(data, run, recipe=recipe, epochs=1)

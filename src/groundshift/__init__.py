@@ -13,10 +13,23 @@ if TYPE_CHECKING:
     from groundshift.evaluation.explain import explain
     from groundshift.evaluation.score import score
     from groundshift.example.demo import demo
+    from groundshift.models.export import export
+    from groundshift.reviewing.review import review
     from groundshift.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["GroundshiftError", "benchmark", "demo", "detect", "evaluate", "explain", "score", "train"]
+__all__ = [
+    "GroundshiftError",
+    "benchmark",
+    "demo",
+    "detect",
+    "evaluate",
+    "explain",
+    "export",
+    "review",
+    "score",
+    "train",
+]
 
 # The hub's client reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -27,6 +40,8 @@ _PACKAGES = {
     "detect": "detection",
     "evaluate": "evaluation",
     "explain": "evaluation",
+    "export": "models",
+    "review": "reviewing",
     "score": "evaluation",
     "train": "training",
 }

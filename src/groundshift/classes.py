@@ -1,17 +1,52 @@
 """The class values that every mask and map shares, and their colours."""
 
 import colorsys
+import re
+import unicodedata
+from collections.abc import Sequence
 
 UNCHANGED = 0
 UNKNOWN = 255  # "not observed" in a map
 MAX_CLASSES = 100
-BINARY_CLASSES = ("unchanged", "changed")
+UNCHANGED_NAME = "unchanged"
+NOT_OBSERVED_NAME = "not observed"
+BINARY_CLASSES = (UNCHANGED_NAME, "changed")
+_SYNONYMS = {
+    **dict.fromkeys(("no change", "nochange", "no changes", "not changed", str(UNCHANGED)), UNCHANGED_NAME),
+    **dict.fromkeys(("notobserved", "unobserved", str(UNKNOWN)), NOT_OBSERVED_NAME),
+}
 
 # Okabe and Ito's palette, which people with a colour deficiency can tell apart.
 _PALETTE = ("d55e00", "56b4e9", "f0e442", "009e73", "cc79a7", "e69f00", "0072b2")
 
 
+def clean_name(cell: object) -> str:
+    """A table's cell as a name, or nothing. A column of whole numbers with a gap in it is read as floats."""
+    if cell is None or cell != cell:
+        return ""
+    text = f"{cell:g}" if isinstance(cell, float) else str(cell)
+    words = unicodedata.normalize("NFC", text).split()
+    return " ".join(filter(None, (re.sub("[\x00-\x1f\u200b\ufeff]", "", word) for word in words)))
+
+
+def class_key(name: str) -> str:
+    """The same for every spelling of one class."""
+    key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", clean_name(name).casefold())
+    return _SYNONYMS.get(key, key)
+
+
+def mapped_classes(classes: Sequence[str]) -> tuple[str, ...]:
+    """A detector's last class may be "not observed", which a map stores as 255."""
+    return tuple(classes[:-1] if classes[-1] == NOT_OBSERVED_NAME else classes)
+
+
+def class_hex(value: int) -> str:
+    return f"#{bytes(class_colour(value)).hex()}"
+
+
 def class_colour(value: int) -> tuple[int, int, int]:
+    if value == UNKNOWN:
+        return 110, 110, 110
     if value == UNCHANGED:
         return 235, 235, 235
     if value <= len(_PALETTE):

@@ -10,6 +10,10 @@ class GroundshiftError(Exception):
     """Bad input. The message names the file, the cause and the remedy."""
 
 
+def missing_extra(what: str, extra: str) -> GroundshiftError:
+    return GroundshiftError(f'{what} needs more packages. Install them with: pip install "groundshift[{extra}]"')
+
+
 def describe_invalid(error: "ValidationError") -> str:
     """Each faulty setting of a parsed file, on one line."""
     faults = []

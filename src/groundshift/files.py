@@ -31,6 +31,19 @@ def read_json(path: Path) -> Any:
         ) from error
 
 
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """One of our own JSON files."""
+    content = read_json(path)
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise GroundshiftError(f"{path} is not a file that groundshift wrote. Choose another folder.")
+    if content["format_version"] != version:
+        raise GroundshiftError(
+            f"{path} has format version {content['format_version']}, and this groundshift reads {version}. "
+            "Upgrade groundshift."
+        )
+    return content
+
+
 def fingerprint(paths: Iterable[Path]) -> str:
     """The SHA-256 of the files' contents, one after another."""
     digest = hashlib.sha256()
@@ -64,9 +77,12 @@ def changed_keys(wanted: Mapping[str, object], stored: Mapping[str, object]) -> 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     def as_text(cell: object) -> object:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else cell
+        return f"'{cell}" if is_formula else None if cell != cell else cell  # NaN is an empty cell
 
-    table: list[Sequence[object]] = [list(columns), *([as_text(row.get(column)) for column in columns] for row in rows)]
+    table: list[Sequence[object]] = [
+        [*map(as_text, columns)],
+        *([as_text(row.get(column)) for column in columns] for row in rows),
+    ]
     # Excel needs the byte-order mark to show accents; scripts are spared it where there are none.
     encoding = "utf-8" if str(table).isascii() else "utf-8-sig"
     with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding) as file:

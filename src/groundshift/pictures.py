@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from groundshift.classes import UNKNOWN, class_colour
 
 Colour = tuple[int, int, int]
-UNKNOWN_COLOUR = (110, 110, 110)
+UNKNOWN_COLOUR = class_colour(UNKNOWN)
 
 
 def plain(text: str) -> str:

@@ -10,6 +10,7 @@ Item = TypeVar("Item")
 
 # No markup: file and class names are the user's text.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+activity: tuple[str, float] | None = None  # the step in hand and its share done, for the review page
 
 
 def say(message: str) -> None:
@@ -31,5 +32,11 @@ def progress_bar() -> Progress:
 
 
 def tracked(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
-    with progress_bar() as bar:
-        yield from bar.track(items, total=total, description=description)
+    global activity
+    try:
+        with progress_bar() as bar:
+            for done, item in enumerate(bar.track(items, total=total, description=description)):
+                activity = description, done / max(total, 1)
+                yield item
+    finally:
+        activity = None

@@ -66,7 +66,7 @@ def _touching(spans: list[Span], side: slice) -> range:
 
 class TileGrid:
     def __init__(self, height: int, width: int, tile: int) -> None:
-        self.overlap = tile // 8
+        self.tile, self.overlap = tile, tile // 8
         self._whole = slice(0, height), slice(0, width)
         self._rows = _spans(height, tile, self.overlap)
         self._columns = _spans(width, tile, self.overlap)
@@ -76,9 +76,19 @@ class TileGrid:
 
     def windows(self) -> Iterator[Window]:
         """Row by row. A tile's number is its place in this order."""
-        for row in self._rows:
-            for column in self._columns:
-                yield slice(row.context, row.stop), slice(column.context, column.stop)
+        return map(self.window, range(len(self)))
+
+    def window(self, number: int) -> Window:
+        row, column = self._rows[number // len(self._columns)], self._columns[number % len(self._columns)]
+        return slice(row.context, row.stop), slice(column.context, column.stop)
+
+    def number_at(self, row: float, column: float) -> int:
+        """The tile that counts most at that position."""
+        down, across = (
+            max(0, bisect_right(spans, at - self.overlap / 2, key=lambda span: span.start) - 1)
+            for spans, at in ((self._rows, row), (self._columns, column))
+        )
+        return down * len(self._columns) + across
 
     def blend(self, window: Window, layers: int, tile: Callable[[int], NDArray[Any] | None]) -> Probabilities:
         """Any window of the map, from the tiles that it touches. A tile that is None counts as zeros."""
@@ -98,3 +108,12 @@ class TileGrid:
         """The whole map from an array for each of `windows()`: for images that fit in memory."""
         kept = list(tiles)
         return self.blend(self._whole, len(kept[0]), kept.__getitem__)
+
+
+def classify(
+    predict: Callable[[NDArray[Any], NDArray[Any]], Probabilities], before: NDArray[Any], after: NDArray[Any], tile: int
+) -> NDArray[np.uint8]:
+    """The class map of one `(3, H, W)` pair, tiled exactly as `detect` tiles a scene."""
+    grid = TileGrid(before.shape[1], before.shape[2], tile)
+    tiles = (predict(before[:, *window], after[:, *window]) for window in grid.windows())
+    return np.asarray(grid.assemble(tiles).argmax(0), np.uint8)

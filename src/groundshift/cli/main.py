@@ -1,5 +1,6 @@
 """The command line. Each command calls the Python function of the same name."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,24 @@ import typer
 from typer import Argument, Option
 
 import groundshift
+from groundshift.cli.arguments import (
+    After,
+    Aoi,
+    AsJson,
+    Backbone,
+    Bands,
+    Before,
+    DatasetFolder,
+    Epochs,
+    Minutes,
+    Noise,
+    Output,
+    Overwrite,
+    RunFolder,
+    Target,
+    band_list,
+)
+from groundshift.cli.detect import detect
 from groundshift.cli.tables import format_scores, format_summary
 
 app = typer.Typer(
@@ -16,22 +35,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
-DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of labelled pairs.")]
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
-Before = Annotated[str, Argument(metavar="BEFORE", help="The earlier image: a file, a URL or a folder.")]
-After = Annotated[str, Argument(metavar="AFTER", help="The later image. The map lies on its grid.")]
-Bands = Annotated[str | None, Option(metavar="R,G,B", help="Band numbers or names, if the files do not say.")]
-Aoi = Annotated[Path | None, Option(metavar="FILE", help="Polygons round the ground to map.")]
-Day = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="When it was taken, if its files do not say.")]
-Backbone = Annotated[str | None, Option(metavar="NAME", help="An alias, a timm name or a .safetensors file.")]
-Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training pixels.")]
-Minutes = Annotated[float | None, Option(metavar="N", help="A wall-clock budget, validation included.")]
-Target = Annotated[str, Option(metavar="NAME", help="SECOND's classes to learn: after, before or transitions.")]
-Noise = Annotated[float, Option(metavar="SIGMA", help="Add seeded Gaussian noise to the test images (0 to 1).")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote there earlier.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,57 +50,38 @@ def options(
     pass
 
 
-def _bands(text: str | None) -> list[str] | None:
-    return None if text is None else text.replace(",", " ").replace(";", " ").split()
-
-
 @app.command()
 def demo(output: Output = Path("groundshift-demo")) -> None:
-    """Learn and map a synthetic town, in about two minutes."""
+    """Map a synthetic town from a few polygons, in under a minute."""
     print(format_summary(groundshift.demo(output).summary))
 
 
+app.command()(detect)
+
+
 @app.command()
-def detect(
-    before: Before,
-    after: After,
-    output: Output,
-    model: Annotated[Path, Option(metavar="RUN", help="A folder that `train` wrote.")],
-    bands: Bands = None,
-    before_bands: Annotated[str | None, Option(metavar="R,G,B", help="For BEFORE, if they differ.")] = None,
-    aoi: Aoi = None,
-    mask: Annotated[list[str] | None, Option(metavar="FILE", help="Polygons or a raster of what to leave out.")] = None,
-    keep_clouds: Annotated[bool, Option("--keep-clouds", help="Do not screen for thick cloud.")] = False,
-    align: Annotated[bool, Option(help="Measure and remove a shift between the dates.")] = True,
-    before_date: Day = None,
-    after_date: Day = None,
-    any_order: Annotated[bool, Option("--any-order", help="Go on even if BEFORE is the later image.")] = False,
-    min_area: Annotated[
-        float | None, Option(metavar="M2", help="The smallest region.", show_default="4 m2, 4 px")
-    ] = None,
-    tile: Annotated[int | None, Option(metavar="PX", help="The side of a tile.", show_default="the model's")] = None,
-    overwrite: Overwrite = False,
+def review(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `detect` wrote.")],
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="On this machine alone.", show_default="any")] = 0,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    export_sample: Annotated[Path | None, Option(metavar="FILE", help="Write the sample: .csv or .gpkg.")] = None,
+    import_sample: Annotated[Path | None, Option(metavar="FILE", help="Read a filled-in sample back.")] = None,
+    points: Annotated[int | None, Option(metavar="N", help="The size of a new sample.", show_default="400")] = None,
+    before: Annotated[str | None, Option(metavar="IMAGE", help="Where BEFORE is now, if it has moved.")] = None,
+    after: Annotated[str | None, Option(metavar="IMAGE", help="The same for AFTER.")] = None,
 ) -> None:
-    """Map what changed between two images. The same command resumes a run that was stopped."""
-    result = groundshift.detect(
-        before,
-        after,
-        output,
-        model=model,
-        bands=_bands(bands),
-        before_bands=_bands(before_bands),
-        aoi=aoi,
-        mask=mask or (),
-        keep_clouds=keep_clouds,
-        align=align,
-        before_date=before_date,
-        after_date=after_date,
-        any_order=any_order,
-        min_area=min_area,
-        tile=tile,
-        overwrite=overwrite,
+    """Improve a map with polygons, and check it against a random sample, in a local web app."""
+    result = groundshift.review(
+        folder,
+        port=port,
+        browser=browser,
+        export_sample=export_sample,
+        import_sample=import_sample,
+        points=points,
+        before=before,
+        after=after,
     )
-    print(format_summary(result.summary))
+    print(export_sample or format_summary(result.summary))
 
 
 @app.command()
@@ -112,6 +96,8 @@ def train(
     seed: Annotated[int, Option(metavar="N", help="Sets the first weights and the crops.")] = 0,
     target: Target = "after",
     pixel_size: Annotated[float | None, Option(metavar="METRES", help="Of the images, if their files lack it.")] = None,
+    teacher: Annotated[Path | None, Option(metavar="RUN", help="A trained model to distil.")] = None,
+    int8: Annotated[bool | None, Option(help="Try int8 for `detect`.", show_default="from 10 minutes")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. The same command resumes a run that was stopped."""
@@ -126,8 +112,12 @@ def train(
         seed=seed,
         target=target,
         pixel_size=pixel_size,
+        teacher=teacher,
+        int8=int8,
         overwrite=overwrite,
     )
+    if os.environ.get("RANK", "0") != "0":  # one of several processes
+        return
     best = run.record["outcome"]["best"]
     scores = best["validation"]
     print(f"{run.folder}: kept step {best['step']}, validation F1 {scores['f1']:.4f}, Fscd {scores['fscd']:.4f}")
@@ -169,7 +159,9 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw heat maps of where a model looked."""
-    print(*groundshift.explain(run, before, after, output, bands=_bands(bands), aoi=aoi, overwrite=overwrite), sep="\n")
+    print(
+        *groundshift.explain(run, before, after, output, bands=band_list(bands), aoi=aoi, overwrite=overwrite), sep="\n"
+    )
 
 
 @app.command()
@@ -199,6 +191,16 @@ def benchmark(
         target=target,
     )
     print(result.markdown, end="")
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a trained model as one ONNX file, for images of any size."""
+    print(groundshift.export(run, output, overwrite=overwrite))
 
 
 def main() -> None:

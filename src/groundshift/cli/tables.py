@@ -54,4 +54,15 @@ def format_summary(summary: dict[str, Any]) -> str:
                 f"{entry['regions']:,}" if entry.get("value") else "",
             ]
         )
-    return table(rows)
+    if buildings := summary.get("buildings"):
+        for row, count in zip(rows, ["Buildings", *(f"{count:,}" for count in buildings.values())], strict=True):
+            row.append(count)
+    return "\n\n".join([table(rows), *([_held_out(summary["held_out"])] if "held_out" in summary else [])])
+
+
+def _held_out(accuracy: dict[str, Any]) -> str:
+    rows = [["Held-out labels", "Right", "Pixel F1"]]
+    for entry in accuracy["classes"]:
+        known = [f"{entry['right']} of {entry['held_out']}", f"{entry['f1']:.2f}"] if entry["held_out"] else None
+        rows.append([entry["name"], *(known or ["unknown"] * 2)])
+    return f"{table(rows)}\n{accuracy['caveat']}"

@@ -1,21 +1,84 @@
 """The contract that every detector keeps."""
 
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
-from groundshift.imagery.pair import Patch
+import numpy as np
+
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.pair import Pair, Patch
 from groundshift.stretch import Look
-from groundshift.tiling import Probabilities
+from groundshift.tiling import Probabilities, TileGrid, Window
+
+TORCH_THREADS = 2  # PyTorch spreads one tile over the cores: a second thread reads and packs meanwhile
+
+
+@dataclass(frozen=True)
+class Scene:
+    pair: Pair
+    grid: Grid  # the one that the detector works on
+    tiles: TileGrid
+    model_folder: Path  # for what a detector learns, and finds again when a run resumes
+
+    def read(self, window: Window) -> Patch | None:
+        return self.pair.read(self.grid.crop(window))
+
+    @property
+    def bands(self) -> int:
+        """Counting a grey image as red, green and blue."""
+        return 3 + (self.pair.others.after.mosaic.channels if self.pair.others else 0)
+
+    def sample(self, count: int) -> list[Patch]:
+        """Empty only where nothing at all was observed."""
+        patches = [*filter(None, map(self.read, self.sample_tiles(count)))]
+        return patches or [*islice(filter(None, map(self.read, self.tiles.windows())), count)]
+
+    def sample_tiles(self, count: int) -> list[Window]:
+        """Seeded, and on observed ground."""
+        scale = np.divide(self.grid.shape, self.pair.grid.shape)
+        centres = [scale * [(side.start + side.stop) / 2 for side in window] for window in self.pair.sample]
+        numbers = sorted({self.tiles.number_at(*centre) for centre in centres})
+        return [self.tiles.window(number) for number in np.random.default_rng(0).permutation(numbers)[:count]]
+
+
+@dataclass
+class Needs:
+    """How a detector wants to see a scene."""
+
+    tile: int
+    look: Look = field(default_factory=Look)
+    all_bands: bool = False
+    any_scale: bool = False  # otherwise it learned from one pixel size
+    pixel_size_m: float | None = None
 
 
 class Detector(Protocol):
+    """It is sent to other machines once it is fitted, so it must pickle."""
+
     classes: tuple[str, ...]
-    tile: int
-    look: Look  # the brightness that it expects
-    pixel_size_m: float | None  # that it expects, if it knows
     warnings: list[str]
+    threads: int  # how many tiles it takes at a time on one machine
 
     def describe(self) -> dict[str, Any]:
-        """All that its answers depend on."""
+        """All that its answers depend on, besides the scene."""
+        ...
+
+    def needs(self, grid: Grid) -> Needs: ...
+
+    def fit(self, scene: Scene) -> dict[str, Any]:
+        """Whatever depends on the whole scene. Returns entries for the summary."""
         ...
 
     def __call__(self, patch: Patch) -> Probabilities: ...
+
+
+@runtime_checkable
+class Batching(Protocol):
+    """A detector that is faster on several patches at once."""
+
+    batch: int
+
+    def many(self, patches: Sequence[Patch]) -> list[Probabilities]: ...

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import time
 import zlib
 from collections.abc import Iterator
@@ -15,24 +16,31 @@ from numpy.typing import NDArray
 
 from groundshift.errors import GroundshiftError
 from groundshift.files import changed_keys
+from groundshift.threads import usual_threads
 from groundshift.tiling import Probabilities
 
 COMMIT_EVERY_SECONDS = 2  # the most work that a kill can lose
 _FULL = 255  # a probability of 1
+Packed = tuple[int, int, bytes]  # height, width and compressed probabilities
+
+
+def pack(probabilities: Probabilities, observed: NDArray[np.bool_]) -> Packed:
+    levels = np.rint(probabilities * _FULL).astype(np.uint8) * observed
+    return observed.shape[0], observed.shape[1], zlib.compress(levels.tobytes(), 1)
 
 
 class TileStore:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, is_new: bool) -> None:
+        self._database, self.is_new = database, is_new
+        self._reading = threading.Lock()
         self._committed = time.monotonic()
-        self.get = lru_cache(maxsize=6)(self._get)
+        self.get = lru_cache(maxsize=8 + 2 * usual_threads())(self._get)
 
     def numbers(self) -> set[int]:
         return {number for (number,) in self._database.execute("SELECT number FROM tiles")}
 
-    def put(self, number: int, probabilities: Probabilities) -> None:
-        packed = zlib.compress((probabilities * _FULL).round().astype(np.uint8).tobytes(), 1)
-        self._database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", (number, *probabilities.shape[1:], packed))
+    def put(self, number: int, packed: Packed) -> None:
+        self._database.execute("INSERT INTO tiles VALUES (?, ?, ?, ?)", (number, *packed))
         if time.monotonic() - self._committed >= COMMIT_EVERY_SECONDS:
             self.commit()
 
@@ -42,7 +50,9 @@ class TileStore:
 
     def _get(self, number: int) -> NDArray[np.uint8] | None:
         query = "SELECT height, width, packed FROM tiles WHERE number = ?"
-        if not (row := self._database.execute(query, (number,)).fetchone()):
+        with self._reading:
+            row = self._database.execute(query, (number,)).fetchone()
+        if not row:
             return None
         return np.frombuffer(zlib.decompress(row[2]), np.uint8).reshape(-1, row[0], row[1])
 
@@ -52,7 +62,7 @@ def open_store(path: Path, request: dict[str, Any], overwrite: bool) -> Iterator
     """Tiles of another `request` are never used: they are refused or, with `overwrite`, dropped."""
     path.parent.mkdir(exist_ok=True)
     try:
-        with closing(sqlite3.connect(path)) as database:
+        with closing(sqlite3.connect(path, check_same_thread=False)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS tiles (number INTEGER PRIMARY KEY, height, width, packed)")
             database.execute("CREATE TABLE IF NOT EXISTS request (text)")
             earlier = json.loads((database.execute("SELECT text FROM request").fetchone() or ["{}"])[0])
@@ -65,7 +75,7 @@ def open_store(path: Path, request: dict[str, Any], overwrite: bool) -> Iterator
                 database.executescript("DELETE FROM tiles; DELETE FROM request")
                 database.execute("INSERT INTO request VALUES (?)", (json.dumps(request),))
                 database.commit()
-            yield TileStore(database)
+            yield TileStore(database, is_new=bool(changed))
     except sqlite3.OperationalError as error:
         raise GroundshiftError(
             f"Writing to {path.parent.parent} failed ({error}). Make room on the disk: the same command resumes."

@@ -1,46 +1,94 @@
-"""The detector that applies a trained network."""
+"""The detector that applies a trained network: in ONNX Runtime on a CPU, and in PyTorch on a GPU."""
 
-from functools import cached_property
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from groundshift.files import fingerprint
+from groundshift.detection.detector import TORCH_THREADS, Detector, Needs, Scene
+from groundshift.imagery.grid import Grid
 from groundshift.imagery.pair import Patch
-from groundshift.models.checkpoint import CARD_NAME, WEIGHTS_NAME, load_checkpoint, read_card
-from groundshift.models.inference import best_device, predict_tile
-from groundshift.models.network import Network
+from groundshift.models.card import FEW_LABEL, model_fingerprint, read_card
+from groundshift.models.runtime import OnnxRunner, tuned_model, uses_int8
+from groundshift.threads import cores, usual_threads
 from groundshift.tiling import Probabilities
 
+_GPU_BATCH_PIXELS = 8 * 512**2
 
-class TrainedDetector:
+
+def open_model(folder: Path, single_use: bool = False) -> Detector:
+    """Converting a model for ONNX Runtime does not pay for a `single_use`."""
+    if read_card(folder).architecture == FEW_LABEL:
+        from groundshift.detection.few_labels import FewLabelDetector  # PyTorch takes seconds to import
+
+        return FewLabelDetector(folder)
+    return TorchDetector(folder) if single_use or _has_gpu() else OnnxDetector(folder)
+
+
+def _has_gpu() -> bool:
+    """PyTorch is asked only where a GPU's driver is installed."""
+    if not any(map(shutil.which, ("nvidia-smi", "rocm-smi"))):
+        return False
+    from groundshift.models.inference import best_device
+
+    return best_device().type != "cpu"
+
+
+class _Trained:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._card = card = read_card(folder)
-        self.classes, self.tile, self.look, self.pixel_size_m = (
-            card.classes,
-            card.tile,
-            card.look,
-            card.pixel_size_m,
-        )
+        self._folder, self._card = folder, read_card(folder)
+        self.classes = self._card.classes
         self.warnings: list[str] = []
-        if card.collapsed:
+        if self._card.collapsed:
             self.warnings.append(
                 'This model has collapsed: it answered "unchanged" nearly everywhere in validation. '
                 "Its map is no evidence that nothing changed."
             )
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "architecture": self._card.architecture,
-            "network": self._card.settings,
-            "sha256": fingerprint([self._folder / CARD_NAME, self._folder / WEIGHTS_NAME]),
-        }
+        return {"method": "model", "architecture": self._card.architecture, "sha256": model_fingerprint(self._folder)}
 
-    @cached_property
-    def _network(self) -> Network:
-        return load_checkpoint(self._folder)[0].to(best_device())
+    def needs(self, grid: Grid) -> Needs:
+        return Needs(self._card.tile, self._card.look, pixel_size_m=self._card.pixel_size_m)
+
+
+class OnnxDetector(_Trained):
+    """A whole tile on each core is faster than each tile on all cores."""
+
+    threads = usual_threads()
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"runtime": "onnx int8" if uses_int8(self._folder, self._card) else "onnx fp32"}
+
+    def fit(self, scene: Scene) -> dict[str, Any]:
+        at_once = min(self.threads, len(scene.tiles))
+        self._runner = OnnxRunner(tuned_model(self._folder, self._card), max(1, cores() // at_once))
+        return {}
 
     def __call__(self, patch: Patch) -> Probabilities:
-        return predict_tile(self._network, torch.from_numpy(patch.before), torch.from_numpy(patch.after))
+        return self._runner(patch.before, patch.after)
+
+
+class TorchDetector(_Trained):
+    threads = TORCH_THREADS
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"runtime": "pytorch"}
+
+    def fit(self, scene: Scene) -> dict[str, Any]:
+        from groundshift.models.checkpoint import load_checkpoint
+        from groundshift.models.inference import best_device, ready
+
+        self._network = ready(load_checkpoint(self._folder)[0])
+        on_gpu = best_device().type != "cpu"
+        self.batch = max(1, _GPU_BATCH_PIXELS // scene.tiles.tile**2) if on_gpu else 1
+        self.threads = 4 if on_gpu else TORCH_THREADS  # reading must keep up with a GPU
+        return {}
+
+    def many(self, patches: Sequence[Patch]) -> list[Probabilities]:
+        from groundshift.models.inference import predict_tiles
+
+        return predict_tiles(self._network, [(patch.before, patch.after) for patch in patches])
+
+    def __call__(self, patch: Patch) -> Probabilities:
+        return self.many([patch])[0]

@@ -9,7 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils import parametrize
 from torch.utils.flop_counter import FlopCounterMode
 
-from groundshift.models.inference import predict_tile
+from groundshift.models.inference import predict_tiles
 from groundshift.models.network import Network
 
 COUNTED_SIDE = 256  # px, the size that papers count operations at
@@ -30,11 +30,11 @@ def measure_cost(network: Network, tile: int) -> dict[str, float]:
         network(image, image)
         operations = multiply_adds(lambda: network(image, image))
 
-    before, after = torch.rand(2, 3, tile, tile)
+    before, after = torch.rand(2, 3, tile, tile).numpy()
     seconds = []
     for _ in range(4):
         began = time.perf_counter()
-        predict_tile(network, before, after)
+        predict_tiles(network, [(before, after)])
         seconds.append(time.perf_counter() - began)
     return {
         "parameters": sum(parameter.numel() for parameter in network.parameters()),

@@ -17,7 +17,8 @@ from groundshift.evaluation.metrics import Scores, compute_scores, confusion_mat
 from groundshift.evaluation.predictions import predict_samples
 from groundshift.evaluation.sheets import draw_confusion, error_map
 from groundshift.files import clear_for_writing
-from groundshift.models.checkpoint import load_checkpoint, read_card
+from groundshift.models.card import read_card
+from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
 

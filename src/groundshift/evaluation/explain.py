@@ -1,7 +1,7 @@
 """The `explain` command."""
 
 from collections.abc import Callable
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 
 from groundshift.classes import UNKNOWN
-from groundshift.detection.scale import working_scale
 from groundshift.errors import GroundshiftError
 from groundshift.evaluation.heat import attention_maps, grad_cam
 from groundshift.evaluation.sheets import draw_heat_sheet
@@ -18,6 +17,7 @@ from groundshift.files import clear_for_writing
 from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import Bands, Options, open_inputs
 from groundshift.imagery.opening import Address
+from groundshift.imagery.scale import working_scale
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import as_input, best_device
 from groundshift.terminal import say, tracked
@@ -42,7 +42,7 @@ def explain(
     network, card = load_checkpoint(Path(run))
     device = best_device()
     network.to(device)
-    with open_inputs(before, after, Options(bands, bands, aoi)) as inputs:
+    with open_inputs(before, after, Options(bands, bands, None if aoi is None else fspath(aoi))) as inputs:
         scale = working_scale(inputs.grid, card.pixel_size_m)
         height, width = scale.grid.shape
         if height * width > MAX_PIXELS:

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from groundshift.datasets.dataset import Dataset, LabelledPair
 from groundshift.datasets.layouts import Sample
-from groundshift.models.inference import predict_classes
+from groundshift.models.inference import predict_tiles
 from groundshift.models.network import Network
+from groundshift.tiling import classify
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,11 @@ def predict_samples(
     network.eval()
     for number, sample in enumerate(samples):
         pair = dataset.load(sample)
-        images = torch.from_numpy(np.stack([pair.before, pair.after]))
+        images = np.stack([pair.before, pair.after])
         if noise:
             draws = np.random.default_rng(number).standard_normal(images.shape, np.float32)
-            images = (images / 255 + noise * torch.from_numpy(draws)).clamp(0, 1)
-        yield Prediction(sample, pair, predict_classes(network, images[0], images[1], tile))
+            images = (images / np.float32(255) + np.float32(noise) * draws).clip(0, 1)
+        classes = classify(
+            lambda first, second: predict_tiles(network, [(first, second)])[0], images[0], images[1], tile
+        )
+        yield Prediction(sample, pair, classes)

@@ -1,76 +1,84 @@
 """The `demo` command."""
 
+import shlex
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rasterio
+import shapely
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from PIL import Image
+from rasterio import features
+from rasterio.crs import CRS
+from scipy import ndimage
 
-from groundshift.classes import UNKNOWN
+from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.datasets.dataset import LabelledPair
 from groundshift.detection.detect import detect
 from groundshift.errors import GroundshiftError
-from groundshift.evaluation.score import score
+from groundshift.evaluation.metrics import compute_scores, confusion_matrix
 from groundshift.example.town import CLASSES, synthetic_town
-from groundshift.files import write_json
-from groundshift.models.catalogue import build_network
+from groundshift.imagery.grid import Grid
 from groundshift.pictures import add_class_legend, colourise, show
-from groundshift.results.result import CHANGE, Result
+from groundshift.results.layers import append_layer
+from groundshift.results.names import REPORT
+from groundshift.results.result import Result
 from groundshift.terminal import say
-from groundshift.training.recipe import load_recipe
-from groundshift.training.train import train
 
 _NOTICE = "SYNTHETIC.txt"
-_RECIPE = Path(__file__).with_name("recipe.toml")
-_TRAINING_TOWNS = 24
+# On the open sea, so that nobody takes it for a real place.
+_GRID = Grid(768, 768, rasterio.Affine(0.5, 0, 200_000, 0, -0.5, 50_000), CRS.from_epsg(32631))
+_CHANGED_LABELS, _UNCHANGED_LABELS, _LABEL_SIDE = 5, 20, 30
 
 
-def demo(output: str | PathLike[str] = "groundshift-demo", *, minutes: float = 1.5) -> Result:
-    """Train on small synthetic towns for `minutes`, then map another that the model has not seen."""
+def demo(output: str | PathLike[str] = "groundshift-demo") -> Result:
+    """Draw a synthetic town and a few labels, and map the town from those."""
     folder = Path(output)
     if folder.exists() and not (folder / _NOTICE).exists() and (folder.is_file() or any(folder.iterdir())):
         raise GroundshiftError(f"{folder} holds other files. Give the demo a new or empty folder.")
-    recipe = load_recipe(_RECIPE)
-    build_network(recipe.model, len(CLASSES), recipe.network)  # a slow download must not use up the minutes
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _NOTICE).write_text("Everything here is synthetic, made by `groundshift demo`, which may replace it.\n")
 
-    say("Drawing synthetic towns.")
-    for seed in range(1, _TRAINING_TOWNS + 1):
-        _write_sample(folder / "dataset", f"town-{seed:02}.png", synthetic_town(256, seed))
-    write_json(folder / "dataset" / "classes.json", CLASSES)
-    scene = synthetic_town(768, seed=0)
-    _write_geotiff(folder / "before.tif", scene.before)
-    _write_geotiff(folder / "after.tif", scene.after)
+    scene = synthetic_town(_GRID.width, seed=0)
+    before, after, labels = (folder / name for name in ("before.tif", "after.tif", "labels.gpkg"))
+    _write_geotiff(before, scene.before)
+    _write_geotiff(after, scene.after)
     _write_geotiff(folder / "truth.tif", scene.target[None], nodata=UNKNOWN)
+    _write_labels(labels, scene.target)
+    result = detect(before, after, folder, labels=labels, overwrite=True)
 
-    run = train(folder / "dataset", folder / "run", recipe=_RECIPE, minutes=minutes, pixel_size=0.5, overwrite=True)
-    result = detect(folder / "before.tif", folder / "after.tif", folder, model=run, overwrite=True)
-    scores = score(folder / CHANGE, folder / "truth.tif")
+    scores = compute_scores(confusion_matrix(result.read_change(), scene.target, len(CLASSES)), CLASSES)
     _draw_overview(folder / "overview.png", scene, result)
-    say(f"On the synthetic town: F1 {scores.f1:.3f}, Fscd {scores.fscd:.3f}. See {folder / 'overview.png'}")
+    command = shlex.join(
+        map(str, ["groundshift", "detect", before, after, "--labels", labels, "-o", f"{folder}-again"])
+    )
+    say(f"On the synthetic town: F1 {scores.f1:.3f}, Fscd {scores.fscd:.3f}. Open {folder / REPORT}")
+    say(f"To repeat it: {command}")
     return result
-
-
-def _write_sample(folder: Path, name: str, pair: LabelledPair) -> None:
-    layers = {
-        "before": pair.before.transpose(1, 2, 0),
-        "after": pair.after.transpose(1, 2, 0),
-        "label": pair.target,
-    }
-    for layer, values in layers.items():
-        (folder / layer).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(values).save(folder / layer / name)
 
 
 def _write_geotiff(path: Path, values: NDArray[Any], nodata: int | None = None) -> None:
     count, height, width = values.shape
-    open_sea = rasterio.Affine(0.5, 0, 200_000, 0, -0.5, 50_000)  # so that nobody takes it for a real place
-    with rasterio.open(path, "w", "GTiff", width, height, count, "EPSG:32631", open_sea, "uint8", nodata) as file:
+    with rasterio.open(path, "w", "GTiff", width, height, count, _GRID.crs, _GRID.transform, "uint8", nodata) as file:
         file.write(values)
+        file.update_tags(TIFFTAG_COPYRIGHT="synthetic, drawn by groundshift demo")
+
+
+def _write_labels(path: Path, truth: NDArray[np.uint8]) -> None:
+    """A few of each class's regions, and squares of unchanged ground."""
+    rng, labels = np.random.default_rng(0), []
+    for value, name in list(enumerate(CLASSES))[1:]:
+        regions = [shapely.geometry.shape(region) for region, _ in features.shapes(truth, truth == value)]
+        count = min(_CHANGED_LABELS, (len(regions) + 1) // 2)
+        labels += [(name, regions[number]) for number in rng.choice(len(regions), count, replace=False)]
+    clear = np.argwhere(ndimage.minimum_filter(truth == UNCHANGED, _LABEL_SIDE + 2, mode="constant"))
+    for row, column in rng.choice(clear, _UNCHANGED_LABELS):
+        labels.append((CLASSES[UNCHANGED], shapely.Point(column, row).buffer(_LABEL_SIDE / 2, cap_style="square")))
+    names, shapes = (np.array(column, object) for column in zip(*labels, strict=True))
+    path.unlink(missing_ok=True)
+    append_layer(path, "labels", "Polygon", shapes, {"class": names}, _GRID)
 
 
 def _draw_overview(path: Path, scene: LabelledPair, result: Result) -> None:

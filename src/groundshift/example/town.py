@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from groundshift.datasets.dataset import LabelledPair
 
-CLASSES = ("unchanged", "destroyed building", "new camp", "lost farmland")
-_DESTROYED, _CAMP, _LOST_FARMLAND = 1, 2, 3
+CLASSES = ("unchanged", "destroyed building", "lost farmland", "new camp")  # as `detect` orders them
+_DESTROYED, _LOST_FARMLAND, _CAMP = 1, 2, 3
 _BLOCK, _ROAD = 96, 10
 _ROOFS = ((168, 84, 62), (190, 186, 178), (96, 104, 120), (150, 110, 84), (208, 196, 160))
 _CROPS = ((74, 118, 52), (96, 134, 58), (58, 100, 56), (128, 142, 66))

@@ -1,31 +1,36 @@
 """Putting a scene right. Each correction is fitted once, from a bounded sample, and stated in one line."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from groundshift.imagery.clouds import find_cloud
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.inputs import Image, Inputs
 from groundshift.imagery.masks import Screen, raster_screen
-from groundshift.imagery.mosaic import Values
-from groundshift.imagery.pair import Pair, View, Views
+from groundshift.imagery.mosaic import Mosaic, Part, Values
+from groundshift.imagery.pair import Pair, View, Views, for_people
 from groundshift.imagery.radiometry import fit_radiometry
+from groundshift.imagery.raster import RasterFile
 from groundshift.imagery.shift import REACH, Shift, measure_shift
 from groundshift.stretch import Look
 from groundshift.terminal import tracked
+from groundshift.threads import in_order
 from groundshift.tiling import Window
 
 _OVERVIEW_CELLS = 1536**2
 _FINEST_CELL_M = 2
 _ASSUMED_PIXEL_M = 0.5  # of a plain image. Assuming coarser pixels would take its roofs for cloud
 _WINDOWS = 196
+_MOST_OTHER_BANDS = 60  # the neighbouring bands of a hyperspectral image repeat each other
 
 
-def correct(inputs: Inputs, wanted: Look) -> Pair:
+def correct(inputs: Inputs, wanted: Look, all_bands: bool = False) -> Pair:
     """`wanted` is the brightness that the detector expects."""
     images, grid = (inputs.before, inputs.after), inputs.grid
     for image in images:
@@ -39,7 +44,12 @@ def correct(inputs: Inputs, wanted: Look) -> Pair:
 
     before, after = (View(image.mosaic, grey) for image in images)
     views = Views(grid, before, after, [exclusion.screen for exclusion in inputs.exclusions])
-    observed = _hide_ground(inputs, views, notes)
+    coarse = _survey_grid(grid)
+    surveys = {
+        role: _by_block(coarse, f"Surveying {role}", partial(view.read, nearest=True))
+        for role, view in (("before", before), ("after", after))
+    }
+    observed = _hide_ground(inputs, views, coarse, surveys, notes)
     windows = _sample_windows(grid, observed)
     if inputs.options.align:
         views.shift = _measure_shift(views, windows)
@@ -47,7 +57,42 @@ def correct(inputs: Inputs, wanted: Look) -> Pair:
     sample = [dates for window in windows if (dates := views.read(grid.crop(window)))]
     same_depth = inputs.before.delivery.files[0].dtype == inputs.after.delivery.files[0].dtype
     radiometry = fit_radiometry(sample, same_depth, wanted)
-    return Pair(views, radiometry, notes + radiometry.notes)
+    others = _other_bands(inputs, views, notes) if all_bands else None
+    cells = np.round(np.array(views.shift.offset[::-1]) * coarse.shape / grid.shape)
+    moved = ndimage.shift(surveys["before"], (0, *-cells), order=0, cval=np.nan) if cells.any() else surveys["before"]
+    thumbnails = for_people(radiometry.before(moved)), for_people(radiometry.after(surveys["after"]))
+    return Pair(views, radiometry, notes + radiometry.notes, windows, others, thumbnails)
+
+
+def _survey_grid(grid: Grid) -> Grid:
+    finest = round(_FINEST_CELL_M / (grid.pixel_size_m or _ASSUMED_PIXEL_M))
+    step = max(ceil((grid.height * grid.width / _OVERVIEW_CELLS) ** 0.5), finest)
+    return grid.resized(*(ceil(side / step) for side in grid.shape))
+
+
+def _other_bands(inputs: Inputs, views: Views, notes: list[str]) -> Views | None:
+    first, second = inputs.before.delivery.others, inputs.after.delivery.others
+    shared = [name for name in second if name in first]
+    if len(first) == len(second) and not shared:  # one date in band files, and one stacked
+        first, shared = dict(zip(second, first.values(), strict=True)), list(second)
+    if len(shared) < max(len(first), len(second)):
+        notes.append(
+            f"Beyond the visible bands, BEFORE has {len(first)} and AFTER {len(second)}. "
+            f"{len(shared) or 'None'} could be paired, and the rest are not used."
+        )
+    if not shared:
+        return None
+    used = shared[:: ceil(len(shared) / _MOST_OTHER_BANDS)]
+    notes.append(f"{len(used)} of the {len(shared)} bands beyond red, green and blue are compared too.")
+    dates = []
+    for sources in (first, second):
+        bands: dict[RasterFile, dict[int, int]] = {}
+        for channel, name in enumerate(used):
+            for file, band in sources[name]:
+                bands.setdefault(file, {})[channel] = band
+        dates.append(View(Mosaic([Part(file, own) for file, own in bands.items()]), grey=False))
+        dates[-1].mosaic.find_collars(views.grid.padded(2 * REACH))
+    return Views(views.grid, dates[0], dates[1], [], views.shift)
 
 
 def _delivery_notes(image: Image, grid: Grid) -> Iterator[str]:
@@ -67,17 +112,14 @@ def _share(mask: NDArray[np.bool_]) -> str:
     return "none" if not mask.any() else "under 1%" if mask.mean() < 0.01 else f"about {mask.mean():.0%}"
 
 
-def _hide_ground(inputs: Inputs, views: Views, notes: list[str]) -> NDArray[np.bool_]:
+def _hide_ground(
+    inputs: Inputs, views: Views, coarse: Grid, overviews: dict[str, Values], notes: list[str]
+) -> NDArray[np.bool_]:
     """Give each date its cloud mask, and return a coarse map of what is left to compare."""
     grid = inputs.grid
     pixel_m = grid.pixel_size_m or _ASSUMED_PIXEL_M
-    step = max(ceil((grid.height * grid.width / _OVERVIEW_CELLS) ** 0.5), round(_FINEST_CELL_M / pixel_m))
-    coarse = grid.resized(*(ceil(side / step) for side in grid.shape))
+    step = max(grid.shape) / max(coarse.shape)
     dates = {"before": (inputs.before, views.before), "after": (inputs.after, views.after)}
-    overviews = {
-        role: _by_block(coarse, f"Surveying {role}", lambda part, view=view: view.read(part, nearest=True))  # type: ignore[misc]
-        for role, (_, view) in dates.items()
-    }
     hidden: NDArray[np.bool_] = np.isnan(overviews["before"][0] + overviews["after"][0])
     for exclusion in inputs.exclusions:
         hidden |= (mask := _by_block(coarse, "Masking", exclusion.screen))
@@ -105,8 +147,8 @@ def _hide_ground(inputs: Inputs, views: Views, notes: list[str]) -> NDArray[np.b
 def _by_block(grid: Grid, description: str, read: Callable[[Grid], NDArray[Any]]) -> NDArray[Any]:
     blocks = grid.blocks(256)
     whole = None
-    for window in tracked(blocks, description, len(blocks)):
-        part = read(grid.crop(window))
+    parts = tracked(in_order(read, map(grid.crop, blocks)), description, len(blocks))
+    for window, part in zip(blocks, parts, strict=True):
         whole = np.empty((*part.shape[:-2], *grid.shape), part.dtype) if whole is None else whole
         whole[..., *window] = part
     return np.asarray(whole)

@@ -20,6 +20,7 @@ _SUFFIXES = (".tif", ".tiff", ".jp2", ".j2k", ".img", ".ntf", ".nitf", ".png", "
 _RAW_SUFFIXES = ("", ".dat", ".bil", ".bip", ".bsq", ".bin", ".raw", ".img")  # beside an ENVI header
 _WHOLE_FOLDER = ("hdr.adf", ".zarray", ".zgroup")  # formats that are one image in a folder
 _EXTRAS = re.compile(r"(?<![a-z])(udm|msk|mask|browse|preview|thumb|thumbnail|overview|pvi|qa|aot|wvp)(?![a-z])")
+_INVISIBLE = re.compile(r"(?<![a-z])(nir|swir|(red_?)?edge|coastal|yellow)\d*(?![a-z])")
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Delivery:
     label: str  # for messages
     parts: list[Part] = field(default_factory=list)
     bands: list[int] = field(default_factory=list)  # those in use, counted from 1
+    # The remaining bands, such as near-infrared, by a name that is the same on both dates.
+    others: dict[str, list[tuple[RasterFile, int]]] = field(default_factory=dict)
     quality: dict[str, list[Part]] = field(default_factory=dict)  # delivered cloud masks, by their kind
     notes: list[str] = field(default_factory=list)
 
@@ -37,9 +40,9 @@ class Delivery:
 
     def fingerprint(self) -> str:
         masks = [part.file for parts in self.quality.values() for part in parts]
-        return hashlib.sha256(
-            "".join(file.fingerprint() for file in dict.fromkeys(self.files + masks)).encode()
-        ).hexdigest()
+        others = [file for sources in self.others.values() for file, _ in sources]
+        files = dict.fromkeys(self.files + masks + others)
+        return hashlib.sha256("".join(file.fingerprint() for file in files).encode()).hexdigest()
 
 
 def open_delivery(address: Address, bands: Sequence[int | str] | None, open_files: OpenFiles) -> Delivery:
@@ -134,10 +137,26 @@ def _use_tiles(delivery: Delivery, files: Sequence[RasterFile], wanted: Sequence
         for index, band in enumerate(file.bands):
             if len(file.bands) > 1 and (kind := quality_kind(band.text)):
                 delivery.quality.setdefault(kind, []).append(Part(file, {0: index}))
+        unused = [
+            index
+            for index, band in enumerate(file.bands)
+            if index not in choice.bands
+            and not quality_kind(band.text)
+            and (band.meaning != "alpha" or file.has_false_alpha)
+        ]
+        for place, index in enumerate(unused, 1):
+            delivery.others.setdefault(f"other {place} of {len(unused)}", []).append((file, index))
+    delivery.others = {name: sources for name, sources in delivery.others.items() if len(sources) == len(files)}
     delivery.bands = [band + 1 for band in choices[0].bands]
     if len(files) > 1:
         delivery.notes.append(f"joined {len(files):,} tiles into one image.")
     delivery.notes += dict.fromkeys(choice.note for choice in choices if choice.note)
+
+
+def _finest(files: Sequence[RasterFile]) -> list[RasterFile]:
+    """Sentinel-2 repeats each band at coarser sizes."""
+    finest = min(abs(file.grid.transform.determinant) for file in files)
+    return [file for file in files if abs(file.grid.transform.determinant) < 2 * finest]
 
 
 def _use_band_files(delivery: Delivery, files: Sequence[RasterFile], wanted: Sequence[int | str] | None) -> None:
@@ -145,18 +164,21 @@ def _use_band_files(delivery: Delivery, files: Sequence[RasterFile], wanted: Seq
     for file in files:
         stem = PurePath(file.name).stem
         by_band.setdefault(band_number(stem) or band_colour(stem) or stem, []).append(file)
-    groups = [by_band[key] for key in sorted(by_band, key=_natural)]
+    keys = sorted(by_band, key=_natural)
+    groups = [_finest(by_band[key]) for key in keys]
     bands = [Band(PurePath(group[0].name).stem, "file", group[0].bands[0].tags) for group in groups]
     choice = choose_bands(bands, delivery.label, groups[0][0].dtype, wanted, delivery.name)
     extents = set()
     for channel, band in enumerate(choice.bands):
-        # Sentinel-2 repeats each band at coarser sizes.
-        finest = min(abs(file.grid.transform.determinant) for file in groups[band])
-        tiles = [file for file in groups[band] if abs(file.grid.transform.determinant) < 2 * finest]
+        tiles = groups[band]
         _refuse_doubles(delivery, tiles)
         delivery.parts += [Part(file, {channel: 0}) for file in tiles]
         extents.add(len(tiles))
     if len(extents) > 1:
         raise GroundshiftError(f"{delivery.label} has more tiles of one band than of another. Add the missing files.")
     delivery.bands = [band + 1 for band in choice.bands]
+    for index, (key, tiles) in enumerate(zip(keys, groups, strict=True)):
+        named = _INVISIBLE.search(key.lower())
+        if index not in choice.bands and len(tiles) in extents and (named or band_number(bands[index].text)):
+            delivery.others[named[0] if named else f"B{key.upper()}"] = [(file, 0) for file in tiles]
     delivery.notes += [f"joined the files of {len(groups)} bands into one image.", *filter(None, [choice.note])]

@@ -19,6 +19,7 @@ from groundshift.tiling import Window
 _NODES = 33  # along each side of a window, for what varies smoothly between them
 _SAME_PLACE = 0.1  # px
 _ROUNDING = 1e-3  # px
+_DEGREES = CRS.from_epsg(4326)
 _GEOCENTRIC = CRS.from_epsg(4978)
 
 
@@ -69,6 +70,10 @@ class Grid:
     def padded(self, margin: int) -> "Grid":
         return self.crop((slice(-margin, self.height + margin), slice(-margin, self.width + margin)))
 
+    def coarser(self, step: int) -> "Grid":
+        """In cells of `step` pixels."""
+        return Grid(ceil(self.height / step), ceil(self.width / step), self.transform @ Affine.scale(step), self.crs)
+
     def moved(self, right: float, down: float) -> "Grid":
         return replace(self, transform=self.transform @ Affine.translation(right, down))
 
@@ -96,6 +101,11 @@ class Grid:
                     middle = self.place(self.width / 2, self.height / 2)[0]
                     x = (x - middle + 180) % 360 + middle - 180
             return ~self.transform @ (x, y)
+
+    def degrees(self, columns: Any, rows: Any) -> Any:
+        """Longitudes and latitudes, or None where the grid is not tied to the Earth."""
+        convert = self.crs and transformer(self.crs, _DEGREES)
+        return convert.transform(*self.place(columns, rows)) if convert else None
 
     def outline(self) -> Any:
         """The map coordinates of points round the edge, close enough together to bend with a projection."""

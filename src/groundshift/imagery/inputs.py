@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import rasterio
 import shapely
 
 from groundshift.errors import GroundshiftError
-from groundshift.files import fingerprint
 from groundshift.imagery import vectors
 from groundshift.imagery.dates import Taken, date_taken
 from groundshift.imagery.delivery import Delivery, open_delivery
@@ -29,10 +27,10 @@ Bands = Sequence[int | str]  # red, green and blue, or one for grey: by name, or
 class Options:
     before_bands: Bands | None = None
     after_bands: Bands | None = None
-    aoi: Address | None = None
-    masks: Sequence[Address] = ()
-    before_date: str | date | None = None
-    after_date: str | date | None = None
+    aoi: str | None = None
+    masks: Sequence[str] = ()
+    before_date: str | None = None
+    after_date: str | None = None
     any_order: bool = False
     align: bool = True
     screen_clouds: bool = True
@@ -55,6 +53,7 @@ class Image:
             "date": str(self.taken.first) if self.taken else None,
             "last_date": str(self.taken.last) if self.taken else None,
             "date_from": self.taken.source if self.taken else None,
+            "credit": self.delivery.files[0].tags.get("TIFFTAG_COPYRIGHT", "")[:300] or None,
         }
 
 
@@ -108,13 +107,13 @@ def open_inputs(before: Address, after: Address, options: Options, scratch: Path
             area = vectors.Polygons(path, lattice, shared)
             if not (grid := cut_to(shapely.union_all(area.shapes) & shared, lattice)):
                 raise GroundshiftError(f"{path} lies outside the ground that both images cover. Check its place.")
-            exclusions.append(Exclusion("aoi", path.name, _vector_fingerprint(path), lambda on: ~area.cover(on)))
+            exclusions.append(Exclusion("aoi", path.name, vectors.vector_fingerprint(path), lambda on: ~area.cover(on)))
         check_size(grid, "The ground that both images cover")
         exclusions += [_open_mask(mask, lattice, shared, files) for mask in options.masks]
         yield Inputs(first, second, grid, exclusions, options)
 
 
-def _open_image(role: str, address: Address, bands: Bands | None, day: str | date | None, files: OpenFiles) -> Image:
+def _open_image(role: str, address: Address, bands: Bands | None, day: str | None, files: OpenFiles) -> Image:
     delivery = open_delivery(address, bands, files)
     taken = date_taken(day, f"--{role}-date", delivery.files, delivery.name)
     return Image(role, delivery, Mosaic(delivery.parts), taken)
@@ -124,7 +123,7 @@ def _open_mask(address: Address, grid: Grid, reach: Any, files: OpenFiles) -> Ex
     path = Path(address)
     if path.suffix.lower() in vectors.SUFFIXES:
         polygons = vectors.Polygons(path, grid, reach)
-        return Exclusion("mask", path.name, _vector_fingerprint(path), polygons.cover)
+        return Exclusion("mask", path.name, vectors.vector_fingerprint(path), polygons.cover)
     file = RasterFile(address, files)
     kind = quality_kind(file.name) or quality_kind(file.bands[0].text)
     if not file.grid.georeferenced:
@@ -137,7 +136,3 @@ def _open_mask(address: Address, grid: Grid, reach: Any, files: OpenFiles) -> Ex
     elif bool(file.grid.crs) != bool(grid.crs):
         raise GroundshiftError(f"Only one of {file.label} and AFTER has a coordinate system. Give it to both.")
     return Exclusion("mask", file.name, file.fingerprint(), raster_screen([Part(file, {0: 0})], kind))
-
-
-def _vector_fingerprint(path: Path) -> str:
-    return fingerprint(each for each in (path, path.with_suffix(".prj")) if each.is_file())

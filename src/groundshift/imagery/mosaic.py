@@ -91,8 +91,7 @@ class Lattice:
             return None
         # Much finer files are thinned as they are read, which bounds memory and uses their overviews.
         step = max(1, min(int(min(spans) / (1 if nearest else 2) + 1e-6), *self.grid.shape))
-        height, width = (ceil(side / step) for side in self.grid.shape)
-        cells = Grid(height, width, self.grid.transform @ Affine.scale(step), self.grid.crs)
+        cells = self.grid.coarser(step)
         columns, rows = cells.locate(grid.crs, *grid.outline())
         if not (window := cells.window_around(columns, rows, margin=ceil(2 * max(spans) / step) + 2)):
             return None

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,8 @@ from groundshift.errors import GroundshiftError
 Address = str | PathLike[str]  # a path, a URL, or one of GDAL's own forms such as /vsizip/a.zip/b.tif
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 CACHE_BYTES = 96 * 2**20  # GDAL's default is a share of the machine's memory, which a large scene fills
-_MOST_OPEN = 48
+_MOST_OPEN = 20  # on each thread
+_COPYING = threading.Lock()
 
 # Both are normal input here: plain PNGs, and files with a nodata value as well as an alpha band.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -70,42 +72,61 @@ def open_raster(address: Address) -> Any:
 
 
 class OpenFiles:
-    """Keeps the last few files open: a folder may hold more than the system lets one process open."""
+    """Keeps the last few files open: a folder may hold more than the system lets one process open.
+
+    Each thread has its own, as GDAL requires. A copy that is sent to another machine opens them anew.
+    """
 
     def __init__(self, scratch: Path | None = None) -> None:
         self._scratch = scratch
-        self._open: dict[str, Any] = {}
+        self._open: dict[int, dict[str, Any]] = {}
         self._copies: dict[str, Path] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_scratch": None, "_open": {}, "_copies": self._copies}
 
     def __enter__(self) -> "OpenFiles":
         return self
 
     def __exit__(self, *error: object) -> None:
-        while self._open:
-            self._open.popitem()[1].close()
+        for thread in list(self._open):
+            self._close(thread)
         if self._scratch and self._copies:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def _close(self, thread: int) -> None:
+        for raster in self._open.pop(thread, {}).values():
+            raster.close()
+
     def get(self, address: str) -> Any:
-        raster = self._open.pop(address, None) or open_raster(address)
-        if len(self._open) >= _MOST_OPEN:
-            self._open.pop(next(iter(self._open))).close()
-        self._open[address] = raster
+        if (thread := threading.get_ident()) not in self._open:
+            for ended in set(self._open) - {each.ident for each in threading.enumerate()}:
+                self._close(ended)
+        own = self._open.setdefault(thread, {})
+        raster = own.pop(address, None) or open_raster(address)
+        if len(own) >= _MOST_OPEN:
+            own.pop(next(iter(own))).close()
+        own[address] = raster
         return raster
 
     def get_tiled(self, address: str) -> Any:
         """Where a row of tiles outgrows the cache, a file stored in whole rows would be decoded again for each tile."""
+        with _COPYING:
+            source = self._tiled_source(address)
+        return self.get(source)
+
+    def _tiled_source(self, address: str) -> str:
         if address not in self._copies:
             raster = self.get(address)
             row_bytes = raster.width * raster.count * np.dtype(raster.dtypes[0]).itemsize
             if not self._scratch or raster.block_shapes[0][1] < raster.width or row_bytes * 1024 < CACHE_BYTES / 3:
-                return raster
+                return address
             self._scratch.mkdir(parents=True, exist_ok=True)
-            self._copies[address] = self._scratch / f"{len(self._copies)}.tif"
+            self._copies[address] = self._scratch.absolute() / f"{len(self._copies)}.tif"
             options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
             try:
                 with reading(address):
                     rasterio.shutil.copy(raster, self._copies[address], driver="GTiff", **options)
             except GroundshiftError as error:
                 raise GroundshiftError(f"{error} A tiled copy of it also needs room on the output's disk.") from error
-        return self.get(str(self._copies[address]))
+        return str(self._copies[address])

@@ -1,6 +1,6 @@
 """Two dates, put right, that are read window by window."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Any
 
@@ -13,6 +13,9 @@ from groundshift.imagery.masks import Screen
 from groundshift.imagery.mosaic import Mosaic, Values
 from groundshift.imagery.radiometry import Radiometry
 from groundshift.imagery.shift import Shift
+from groundshift.tiling import Window
+
+Image = NDArray[np.uint8]  # (3, H, W)
 
 _GAP_GREY = 100
 _SPLINE_MARGIN = 8  # px
@@ -20,9 +23,10 @@ _SPLINE_MARGIN = 8  # px
 
 @dataclass(frozen=True)
 class Patch:
-    before: NDArray[np.uint8]  # (3, H, W)
-    after: NDArray[np.uint8]
+    before: Image
+    after: Image
     observed: NDArray[np.bool_]  # on both dates
+    bands: tuple[Values, Values]  # unclipped and with NaN for gaps: those of the images, then the Pair's `others`
 
 
 @dataclass
@@ -67,6 +71,11 @@ class Views:
             values[:, hidden] = np.nan
         return None if hidden.all() else (dates[1], dates[0])
 
+    def read_bare(self, grid: Grid) -> tuple[Values, Values]:
+        """Each date whatever the other shows, with cloud and masked ground left in."""
+        bare = replace(self, before=View(self.before.mosaic, self.before.grey))
+        return bare._read_moved(grid), View(self.after.mosaic, self.after.grey).read(grid)
+
     def _read_moved(self, grid: Grid) -> Values:
         to_scene = ~self.grid.transform @ grid.transform
         scale = np.array([to_scene.a, to_scene.e])
@@ -87,11 +96,25 @@ def _displace(values: Values, positions: NDArray[np.float64]) -> Values:
     return moved
 
 
+def for_people(values: Values) -> Image:
+    """Models want ground darker than looks right on a page."""
+    return _eight_bit(255 * (values / 255).clip(0, 1) ** 0.85, np.isfinite(values[0]), 244)
+
+
+def _eight_bit(values: Values, observed: NDArray[np.bool_], gap: int = _GAP_GREY) -> Image:
+    clipped = values.clip(0, 255)
+    clipped[:, ~observed] = gap  # the same on both dates, so that a gap's edge does not look like change
+    return np.asarray(np.rint(clipped, out=clipped).astype(np.uint8).repeat(3 // len(values), 0))
+
+
 @dataclass(frozen=True)
 class Pair:
     views: Views
     radiometry: Radiometry
     corrections: list[str]
+    sample: list[Window]  # seeded, on observed ground: what statistics of the scene are fitted on
+    others: Views | None  # the bands beyond red, green and blue, where a detector uses them
+    thumbnails: tuple[Image, Image]  # from the coarse survey of the scene
 
     @property
     def grid(self) -> Grid:
@@ -100,12 +123,19 @@ class Pair:
     def read(self, grid: Grid) -> Patch | None:
         if (dates := self.views.read(grid)) is None:
             return None
-        # The same grey on both dates keeps a gap's edge from looking like change.
-        before, after = (
-            np.nan_to_num(line(values), nan=_GAP_GREY).clip(0, 255).round().astype(np.uint8).repeat(3 // len(values), 0)
-            for line, values in zip((self.radiometry.before, self.radiometry.after), dates, strict=True)
-        )
-        return Patch(before, after, np.isfinite(dates[0][0]))
+        observed = np.isfinite(dates[0][0])
+        bands = [self.radiometry.before(dates[0]), self.radiometry.after(dates[1])]
+        before, after = (_eight_bit(values, observed) for values in bands)
+        if self.others:
+            gap = np.full((self.others.after.mosaic.channels, *grid.shape), np.nan, np.float32)
+            bands = [np.concatenate(parts) for parts in zip(bands, self.others.read(grid) or (gap, gap), strict=True)]
+        return Patch(before, after, observed, (bands[0], bands[1]))
+
+    def picture(self, window: Window, step: int) -> tuple[Image, Image]:
+        """For people, so each date shows even where the other is hidden. `window` counts cells of `step` pixels."""
+        grid = self.grid.coarser(step).crop(window)
+        before, after = self.views.read_bare(grid)
+        return for_people(self.radiometry.before(before)), for_people(self.radiometry.after(after))
 
     def describe(self) -> dict[str, Any]:
         shift = self.views.shift

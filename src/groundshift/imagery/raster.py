@@ -28,8 +28,10 @@ _FILL = -9999  # no brightness is this low: it is a nodata value that the file f
 
 class RasterFile:
     def __init__(self, address: Address, files: OpenFiles) -> None:
-        self._address, self._files = fspath(address), files
         self.label, self.name = without_secrets(address), file_name(address)
+        # Another machine's worker has another working folder.
+        self._address = str(Path(address).absolute()) if Path(address).exists() else fspath(address)
+        self._files = files
         raster = files.get(self._address)
         self._check(raster)
         self.dtype: str = raster.dtypes[0]

@@ -1,5 +1,8 @@
-"""A file of polygons, laid on an image's grid."""
+"""Reading a user's vector file, and laying its shapes on an image's grid."""
 
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +15,56 @@ from rasterio import features
 from rasterio.crs import CRS
 
 from groundshift.errors import GroundshiftError
+from groundshift.files import fingerprint
 from groundshift.imagery.grid import Grid, transformer
 
+Shapes = NDArray[np.object_]
 MAX_POLYGONS = 1_000_000
 SUFFIXES = (".gpkg", ".geojson", ".json", ".geojsonl", ".shp", ".zip", ".kml", ".kmz", ".gml", ".fgb")
 
 
-class Polygons:
-    def __init__(self, path: Path, grid: Grid, reach: Any) -> None:
-        """`reach` is a shape in the pixels of `grid`; what lies far from it is dropped."""
-        self._grid = grid
-        shapes, crs = _read(path)
+@dataclass(frozen=True)
+class Layer:
+    path: Path
+    name: str
+    shapes: Shapes  # valid, one for each feature, and empty where it has none
+    crs: CRS | None
+    columns: dict[str, NDArray[Any]]
+
+    def column(self, wanted: str) -> NDArray[Any] | None:
+        """In any letter case."""
+        names = [name for name in self.columns if name.strip().casefold() == wanted.strip().casefold()]
+        return self.columns[wanted if wanted in names else names[0]] if names else None
+
+    def on(self, grid: Grid, reach: Any = None) -> Shapes:
+        """In the grid's pixels. With a `reach` in those pixels, they are cut near it, and bend with the projection."""
+        shapes, crs = self.shapes, self.crs
         if grid.crs is None:  # plain images have only their own coordinates, whatever the file assumes
             crs = None
+            if not grid.georeferenced and shapely.total_bounds(shapes)[3] <= 0:  # QGIS counts their rows downwards
+                shapes = shapely.transform(shapes, lambda points: points * [1, -1])
         elif crs is None or (crs != grid.crs and not transformer(crs, grid.crs)):
             raise GroundshiftError(
-                f"{path} has no coordinate system that places it on Earth. Keep a shapefile's .prj file beside it, "
-                "or save the layer again with its coordinate system."
+                f"{self.path} has no coordinate system that places it on Earth. Keep a shapefile's .prj file beside "
+                "it, or save the layer again with its coordinate system."
             )
         elif crs.is_geographic and np.abs(shapely.total_bounds(shapes)[[1, 3]]).max() > 90:
             raise GroundshiftError(
-                f"{path} should hold longitudes and latitudes, in that order, but its numbers are too large. "
+                f"{self.path} should hold longitudes and latitudes, in that order, but its numbers are too large. "
                 "Save it as a GeoPackage with its true coordinate system."
             )
-        if crs and grid.crs and crs != grid.crs:
+        if reach is not None and crs and grid.crs and crs != grid.crs:
             shapes = _near(shapes, crs, grid, reach)
         placed = shapely.transform(shapes, lambda x, y: grid.locate(crs, x, y), interleaved=False)
-        self.shapes = _polygons(placed)
+        return _valid(np.where(np.isfinite(shapely.length(placed)), placed, shapely.Polygon()))
+
+
+class Polygons:
+    """All of a file's areas, as one mask."""
+
+    def __init__(self, path: Path, grid: Grid, reach: Any) -> None:
+        self._grid = grid
+        self.shapes = polygon_parts(read_areas(path).on(grid, reach))
         self._tree = shapely.STRtree(self.shapes)
 
     def cover(self, grid: Grid) -> NDArray[np.bool_]:
@@ -51,40 +77,86 @@ class Polygons:
         return np.asarray(features.geometry_mask(list(clipped), grid.shape, to_own, invert=True))
 
 
-def _read(path: Path) -> tuple[NDArray[np.object_], CRS | None]:
+def read_layers(path: Path, limit: int | None = None) -> list[Layer]:
+    """Those that have features with a geometry column."""
     if not path.exists():
         raise GroundshiftError(f"{path} does not exist. Check the path.")
-    layers = {}
+    layers: list[Layer] = []
+    room = limit = limit or MAX_POLYGONS
     try:
-        for name, kind in pyogrio.list_layers(path):
-            if kind is None:  # a table, such as QGIS's styles
-                continue
-            if pyogrio.read_info(path, layer=name, force_feature_count=True)["features"] > MAX_POLYGONS:
-                raise GroundshiftError(f"{path} is past the limit of {MAX_POLYGONS:,} polygons. Cut it to the scene.")
-            about, _, outlines, _ = pyogrio.raw.read(path, layer=name, columns=[], force_2d=True)
-            if len(shapes := _polygons(shapely.from_wkb(outlines, on_invalid="fix"))):
-                layers[name] = shapes, CRS.from_user_input(about["crs"]) if about["crs"] else None
-    except (DataSourceError, DataLayerError) as error:
+        for source in _sources(path):
+            for name, kind in pyogrio.list_layers(source):
+                if kind is None:  # a table, such as QGIS's styles
+                    continue
+                room -= pyogrio.read_info(source, layer=name, force_feature_count=True)["features"]
+                if room < 0:
+                    raise GroundshiftError(f"{path} is past the limit of {limit:,} shapes. Give fewer of them.")
+                about, _, outlines, values = pyogrio.raw.read(
+                    source, layer=name, force_2d=True, datetime_as_string=True
+                )
+                if len(outlines):
+                    shapes = _valid(shapely.from_wkb(outlines, on_invalid="fix"))
+                    crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
+                    layers.append(Layer(path, name, shapes, crs, dict(zip(about["fields"], values, strict=True))))
+    except (DataSourceError, DataLayerError, zipfile.BadZipFile, UnicodeDecodeError) as error:
         raise GroundshiftError(
-            f"{path} cannot be read as polygons ({error}). Give a GeoPackage, GeoJSON, shapefile or KML file."
+            f"{path} cannot be read as polygons ({error}). Give a GeoPackage, GeoJSON, shapefile or KML file in UTF-8."
         ) from error
+    return layers
+
+
+def read_areas(path: Path) -> Layer:
+    """The file's one layer of polygons."""
+    layers = [layer for layer in read_layers(path) if shapely.area(layer.shapes).any()]
     if not layers:
         raise GroundshiftError(f"{path} holds no polygons that can be read. Draw areas, not lines or points.")
-    if len(layers) > 1 and path.suffix.lower() not in (".kml", ".kmz"):  # whose layers are only folders
-        raise GroundshiftError(f"{path} has several layers ({', '.join(layers)}). Save the one you mean by itself.")
-    return np.concatenate([shapes for shapes, _ in layers.values()]), next(iter(layers.values()))[1]
+    if len(layers) > 1 and not is_kml(path):
+        names = ", ".join(layer.name for layer in layers)
+        raise GroundshiftError(f"{path} has several layers ({names}). Save the one you mean by itself.")
+    columns = {
+        name: np.concatenate([layer.columns.get(name, np.full(len(layer.shapes), None)) for layer in layers])
+        for name in dict.fromkeys(name for layer in layers for name in layer.columns)
+    }
+    return Layer(path, layers[0].name, np.concatenate([layer.shapes for layer in layers]), layers[0].crs, columns)
 
 
-def _polygons(shapes: NDArray[np.object_]) -> NDArray[np.object_]:
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapes, method="structure")))
+def is_kml(path: Path) -> bool:
+    """Its layers are only folders."""
+    return path.suffix.lower() in (".kml", ".kmz")
+
+
+def vector_fingerprint(path: Path) -> str:
+    """A shapefile keeps its columns beside it, and an open GeoPackage its latest edits."""
+    beside = (path.with_suffix(".prj"), path.with_suffix(".dbf"), path.with_name(f"{path.name}-wal"))
+    return fingerprint(each for each in (path, *beside) if each.is_file())
+
+
+def polygon_parts(shapes: Any) -> Shapes:
+    parts = shapely.get_parts(shapely.get_parts(shapes))
     return np.asarray(parts[shapely.area(parts) > 0])
 
 
-def _near(shapes: NDArray[np.object_], crs: CRS, grid: Grid, reach: Any) -> NDArray[np.object_]:
+def _sources(path: Path) -> Iterator[str]:
+    """People zip the folder that holds a shapefile, and GDAL looks only at a zip's top."""
+    if path.suffix.lower() != ".zip":
+        yield str(path)
+        return
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.lower().endswith((".shp", ".gpkg", ".geojson", ".kml")) and not name.startswith("__MACOSX"):
+                yield f"/vsizip/{path.resolve()}/{name}"
+
+
+def _valid(shapes: Shapes) -> Shapes:
+    present = np.where(shapely.is_missing(shapes), shapely.Polygon(), shapes)
+    return np.asarray(shapely.make_valid(present, method="structure"))
+
+
+def _near(shapes: Shapes, crs: CRS, grid: Grid, reach: Any) -> Shapes:
     """Cut to the scene, which is all that its projection need hold, and with sides short enough to bend."""
     convert: Any = transformer(grid.crs, crs)
     scene = shapely.transform(reach.buffer(reach.length / 50 + 2).envelope, grid.place, interleaved=False)
     left, bottom, right, top = convert.transform_bounds(*scene.bounds)
     spans = [(left, right)] if left < right else [(left, 360), (-360, right)]  # across the 180th meridian
-    clipped = np.concatenate([shapely.clip_by_rect(shapes, west, bottom, east, top) for west, east in spans])
-    return np.asarray(shapely.segmentize(_polygons(clipped), (top - bottom) / 64))
+    window = shapely.MultiPolygon([shapely.box(west, bottom, east, top) for west, east in spans])
+    return np.asarray(shapely.segmentize(shapely.intersection(shapes, window), (top - bottom) / 64))

@@ -13,11 +13,13 @@ from groundshift.models.fc_siam_diff import FCSiamDiff
 from groundshift.models.mscanet import MSCANet
 from groundshift.models.network import Network
 from groundshift.models.snunet import SNUNet
+from groundshift.models.swift import Swift
 from groundshift.models.tripath_dino import TriPathDino
 
 NETWORKS: dict[str, type[Network]] = {
     "tripath-dino": TriPathDino,
     "mscanet": MSCANet,
+    "swift": Swift,
     "fc-siam-diff": FCSiamDiff,
     "snunet": SNUNet,
     "bit": BIT,

@@ -1,11 +1,14 @@
 """Running a network on the best device, at the precision that the device is fast in."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from groundshift.models.network import Network
-from groundshift.tiling import Probabilities, TileGrid
+from groundshift.tiling import Probabilities
 
 
 def best_device() -> torch.device:
@@ -19,25 +22,28 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def fast_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+
+
 def as_input(images: torch.Tensor, device: torch.device) -> torch.Tensor:
     """8-bit images to what a network takes; float images are taken to be 0 to 1 already."""
     return images.to(device) / 255 if images.dtype == torch.uint8 else images.to(device)
 
 
+def ready(network: Network) -> Network:
+    network.eval().to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
 @torch.no_grad()
-def predict_tile(network: Network, before: torch.Tensor, after: torch.Tensor) -> Probabilities:
+def predict_tiles(network: Network, pairs: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> list[Probabilities]:
+    """Pairs of one size go through the network as one batch."""
     device = next(network.parameters()).device
-    with torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device)):
-        logits = network(as_input(before[None], device), as_input(after[None], device))
-    probabilities: Probabilities = logits[0].softmax(0).cpu().numpy()
-    return probabilities
-
-
-def predict_classes(network: Network, before: torch.Tensor, after: torch.Tensor, tile: int) -> NDArray[np.uint8]:
-    """The class map of one `(3, H, W)` pair, tiled exactly as `detect` tiles a scene."""
-    height, width = before.shape[-2:]
-    grid = TileGrid(height, width, tile)
-    tiles = (
-        predict_tile(network, before[:, rows, columns], after[:, rows, columns]) for rows, columns in grid.windows()
-    )
-    return np.asarray(grid.assemble(tiles).argmax(0), np.uint8)
+    answers: dict[int, Probabilities] = {}
+    for shape in {before.shape for before, _ in pairs}:
+        numbers = [number for number, (before, _) in enumerate(pairs) if before.shape == shape]
+        batch = as_input(torch.from_numpy(np.array([pairs[number] for number in numbers])), device)
+        with fast_precision(device):
+            answers.update(zip(numbers, network(*batch.unbind(1)).softmax(1).cpu().numpy(), strict=True))
+    return [answers[number] for number in range(len(pairs))]

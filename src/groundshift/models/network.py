@@ -35,6 +35,10 @@ class Network(nn.Module):
         """Layers, in the order that they run, whose `heat` method maps their inputs to `(B, h, w)`."""
         return {}
 
+    def adaptable_parameters(self) -> list[nn.Parameter]:
+        """What a few polygons may alter."""
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         height, width = before.shape[-2:]
         padding = (0, -width % self.size_multiple, 0, -height % self.size_multiple)

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from groundshift.errors import GroundshiftError
+from groundshift.files import fingerprint
 from groundshift.terminal import say
 
 ALIASES = {
@@ -45,6 +46,12 @@ def create_model(source: str, pretrained: bool) -> tuple[Any, str]:
     if pretrained:
         _load_weights(model, name, file or _download(name))
     return model, name
+
+
+def describe_source(source: str) -> str:
+    """Its timm name and, for a file, a hash in place of the path."""
+    name, file = _parse(source)
+    return f"{name} ({fingerprint([file])[:16]})" if file else name
 
 
 def _create(name: str) -> Any:

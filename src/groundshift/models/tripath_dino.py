@@ -171,6 +171,11 @@ class TriPathDino(Network):
         logits: Tensor = self.classify(features)
         return logits
 
+    def adaptable_parameters(self) -> list[nn.Parameter]:
+        """LoRA, the adapters and the head."""
+        encoder = set(self.detail.encoder.parameters()) if self.detail else set()
+        return [parameter for parameter in super().adaptable_parameters() if parameter not in encoder]
+
     def explained_layers(self) -> dict[str, nn.Module]:
         layers = {"Main path": self.main_path, "Third path": self.third_path, "Decoder, with detail path": self.detail}
         return {title: layer for title, layer in layers.items() if layer is not None}

@@ -9,60 +9,98 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from groundshift.errors import GroundshiftError
 from groundshift.files import changed_keys
-from groundshift.imagery.grid import Grid
 from groundshift.imagery.opening import GDAL_ERRORS
+from groundshift.imagery.pair import Pair
+from groundshift.models.card import CARD_NAME, WEIGHTS_NAME, read_card
+from groundshift.results.buildings import count_buildings
+from groundshift.results.checks.samples import with_checks
+from groundshift.results.decisions import Decisions, scene_key
+from groundshift.results.names import (
+    AUTOMATIC,
+    CHANGE,
+    CONFIDENCE,
+    FILES,
+    MODEL,
+    OPTIONAL_FILES,
+    POLYGONS,
+    REQUEST,
+    SUGGESTIONS,
+    SUMMARY,
+    UNFINISHED,
+)
 from groundshift.results.polygons import write_polygons
-from groundshift.results.rasters import Piece, finish_raster, write_drafts
-from groundshift.results.result import CHANGE, CONFIDENCE, POLYGONS, SUMMARY, TABLE, Result
-from groundshift.results.styles import STYLES, write_styles
-from groundshift.results.summary import write_summary
+from groundshift.results.products import Plan
+from groundshift.results.rasters import Piece, finish_raster, keeping_a_copy, write_drafts
+from groundshift.results.report.page import write_report
+from groundshift.results.result import Result
+from groundshift.results.styles import write_styles
+from groundshift.results.suggestions import write_suggestions
+from groundshift.results.summary import make_summary, write_summary
+from groundshift.threads import in_order
 
-UNFINISHED = ".unfinished"  # the work of a run, until its result is in place
-FILES = (CHANGE, CONFIDENCE, POLYGONS, TABLE, SUMMARY)  # the summary comes last: it marks a whole result
-# What QGIS and SQLite leave beside those files would be applied to their successors.
-_SIDE_FILES = (f"{CONFIDENCE}.aux.xml", f"{CHANGE}.ovr", f"{CONFIDENCE}.ovr", f"{POLYGONS}-wal", f"{POLYGONS}-shm")
+# What QGIS and SQLite leave beside a file would be applied to its successor.
+_SIDE_FILES = (".aux.xml", ".ovr", "-wal", "-shm")
 
 
 def _stage(folder: Path) -> Path:
     return folder / UNFINISHED / "result"
 
 
-def finished_result(folder: Path, request: dict[str, Any]) -> Result | None:
+def protect_inputs(folder: Path, inputs: Iterable[Path], learns: bool) -> None:
+    """Even with --overwrite, a run replaces neither its own inputs nor a model that `train` made."""
+    outputs = {(folder / name).resolve() for name in (*FILES, *OPTIONAL_FILES, *[MODEL] * learns)}
+    for path in inputs:
+        if path.resolve() in outputs:
+            raise GroundshiftError(f"{path} is an input, and the result would replace it. Choose another folder.")
+    if learns and (folder / MODEL / CARD_NAME).exists() and not read_card(folder / MODEL).learning:
+        raise GroundshiftError(f"{folder / MODEL} holds a trained model, which would be lost. Choose another folder.")
+
+
+def finished_result(folder: Path, request: dict[str, Any], learns: bool) -> Result | None:
     """The folder's result if it answers `request`, or None if there is none. Anything else is refused."""
     if (_stage(folder) / SUMMARY).exists():  # stopped while moving a whole result into place
         publish(folder)
-    present = [name for name in (*FILES, *STYLES) if (folder / name).exists()]
+    present = [name for name in (*FILES, *OPTIONAL_FILES, *[MODEL] * learns) if (folder / name).exists()]
     if not present:
         return None
     if set(FILES) <= set(present) and not changed_keys(request, Result(folder).summary):
         return Result(folder)
     raise GroundshiftError(
-        f"{folder} already holds {present[0]}, from other inputs or settings. "
+        f"{folder} already holds {CHANGE if CHANGE in present else present[0]}, from other inputs or settings. "
         "Choose another folder, or add --overwrite to replace that result."
     )
 
 
 def stage_result(
-    folder: Path,
-    grid: Grid,
-    classes: Sequence[str],
-    pieces: Iterable[Piece],
-    min_area: float,
-    provenance: dict[str, Any],
+    folder: Path, pair: Pair, classes: Sequence[str], pieces: Iterable[Piece], plan: Plan, provenance: dict[str, Any]
 ) -> None:
     """Write every file out of sight, for `publish`."""
-    stage = _stage(folder)
+    stage, grid = _stage(folder), pair.grid
     shutil.rmtree(stage, ignore_errors=True)
     stage.mkdir(parents=True)
+    manual = Decisions(folder, scene_key(provenance["inputs"]), grid)
+    more: dict[str, Any] = {"manual": manual.describe() | {"automatic_classes": list(classes)}}
+    classes = manual.classes(classes)
     # GDAL makes a cloud-optimised file only by copying a finished one.
     drafts = stage / "classes.draft", stage / "confidence.draft"
     try:
+        if manual.entries:
+            pieces = manual.apply(keeping_a_copy(pieces, stage / AUTOMATIC, grid), classes)
         write_drafts(*drafts, grid, classes, pieces)
-        totals = write_polygons(stage / POLYGONS, *drafts, grid, classes, min_area)
-        for draft, name in zip(drafts, (CHANGE, CONFIDENCE), strict=True):
-            finish_raster(draft, stage / name, totals.pixels if name == CHANGE else None)
+        totals = write_polygons(stage / POLYGONS, *drafts, grid, classes, plan.min_area, manual)
+        write_suggestions(stage / SUGGESTIONS, drafts[1], grid)
+        buildings = None
+        if plan.footprints:
+            buildings = plan.footprints.assess(stage, drafts, grid, pair.views.shift, classes, manual)
+            more["buildings"] = count_buildings(buildings.values, classes)
+        if plan.zones:
+            more["zones"] = plan.zones.assess(stage, drafts, grid, classes, buildings)
+        jobs = (drafts[0], stage / CHANGE, totals.pixels), (drafts[1], stage / CONFIDENCE, None)
+        more["map_sha256"], _ = in_order(lambda job: finish_raster(*job), jobs)
         write_styles(stage, classes)
-        write_summary(stage / SUMMARY, stage / TABLE, grid, classes, totals, provenance)
+        summary = with_checks(make_summary(grid, classes, totals, provenance | more), folder)
+        write_report(stage, summary, pair)
+        write_summary(stage, summary)
     except (*GDAL_ERRORS, DataLayerError, DataSourceError, OSError) as error:
         raise GroundshiftError(
             f"Writing to {folder} failed ({error}). Make room on the disk: the same command resumes."
@@ -73,10 +111,18 @@ def stage_result(
 
 
 def publish(folder: Path) -> Result:
-    staged = [name for name in (*STYLES, *FILES) if (_stage(folder) / name).exists()]
-    for name in (*reversed(staged), *_SIDE_FILES):
-        (folder / name).unlink(missing_ok=True)
-    for name in staged:
-        (_stage(folder) / name).replace(folder / name)
-    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)  # Windows keeps an input's copy until it is closed
+    """Each step can be repeated, since a kill may come between any two."""
+    stage, work = _stage(folder), folder / UNFINISHED
+    if (folder / SUMMARY).exists() or (stage / FILES[0]).exists():  # nothing has been moved yet
+        for name in (*reversed(FILES), *OPTIONAL_FILES):
+            for suffix in ("", *_SIDE_FILES) if name != REQUEST else ():
+                (folder / f"{name}{suffix}").unlink(missing_ok=True)
+    for name in (REQUEST, f"{MODEL}/{WEIGHTS_NAME}", f"{MODEL}/{CARD_NAME}"):
+        if (work / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (work / name).replace(folder / name)
+    for name in (*FILES[:-1], *OPTIONAL_FILES, SUMMARY):
+        if (stage / name).exists():
+            (stage / name).replace(folder / name)
+    shutil.rmtree(work, ignore_errors=True)  # Windows keeps an input's copy until it is closed
     return Result(folder)

@@ -1,6 +1,5 @@
 """changes.gpkg and the totals of each class, from one pass over the rasters that also clears their specks."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import rasterio
-import shapely
 from numpy.typing import NDArray
-from pyogrio.raw import write
 
 from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.imagery.grid import Grid
+from groundshift.results.decisions import Decisions
+from groundshift.results.layers import append_layer
+from groundshift.results.rasters import count_values
 from groundshift.results.regions import Region, RegionTracer
 from groundshift.results.specks import erase, erase_region, inner_specks
 from groundshift.terminal import tracked
@@ -31,13 +31,13 @@ class Totals:
 
 
 def write_polygons(
-    path: Path, change: Path, confidence: Path, grid: Grid, classes: Sequence[str], min_area: float
+    path: Path, change: Path, confidence: Path, grid: Grid, classes: Sequence[str], min_area: float, manual: Decisions
 ) -> Totals:
     size = UNKNOWN + 1
     pixels, area, regions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, np.int64)
     tracer = RegionTracer(grid.height, grid.width)
     blocks = grid.blocks(_BLOCK)
-    _append(path, [], grid, classes)  # a scene without change still has its layer
+    _append(path, [], grid, classes, manual)  # a scene without change still has its layer
     with rasterio.open(change, "r+") as classes_file, rasterio.open(confidence, "r+") as percent_file:
         files = classes_file, percent_file
         for window in tracked(blocks, "Tracing regions", len(blocks)):
@@ -48,8 +48,8 @@ def write_polygons(
             if (specks := inner_specks(values, areas, min_area)).any():
                 erase(files, place, specks)
                 values[specks] = UNCHANGED
-            pixels += np.bincount(values.ravel(), minlength=size)
-            area += np.bincount(values.ravel(), areas.ravel(), minlength=size)
+            pixels += count_values(values)
+            area += count_values(values, areas)
             finished = tracer.add(window, values, percent_file.read(1, window=place), areas)
             for speck in (region for region in finished if region.area < min_area):
                 erase_region(files, speck)
@@ -57,33 +57,20 @@ def write_polygons(
                 area[[UNCHANGED, speck.value]] += speck.area, -speck.area
             if kept := [region for region in finished if region.area >= min_area]:
                 regions += np.bincount([region.value for region in kept], minlength=size)
-                _append(path, kept, grid, classes)
+                _append(path, kept, grid, classes, manual)
     if pyogrio.read_info(path)["features"] != regions.sum():
         raise OSError(f"{path.name} is incomplete")
     return Totals(pixels, np.where(pixels > 0, area, 0) if grid.pixel_size_m else None, regions)
 
 
-def _append(path: Path, regions: Sequence[Region], grid: Grid, classes: Sequence[str]) -> None:
+def _append(path: Path, regions: Sequence[Region], grid: Grid, classes: Sequence[str], manual: Decisions) -> None:
     outlines = np.array([region.outline for region in regions], object)
-    placed = shapely.transform(outlines, grid.place, interleaved=False)
     columns = {
         "class": np.array([classes[region.value] for region in regions], object),
         "value": np.array([region.value for region in regions], np.int32),
         "pixels": np.array([region.pixels for region in regions], np.int64),
         "area_m2": np.array([region.area if grid.pixel_size_m else np.nan for region in regions], float),
         "confidence": np.array([round(region.confidence_sum / region.pixels, 1) for region in regions], float),
+        "source": manual.sources(outlines),
     }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")  # plain PNGs are mapped in pixels
-        write(
-            str(path),
-            shapely.to_wkb(placed),
-            list(columns.values()),
-            list(columns),
-            layer="changes",
-            driver="GPKG",
-            geometry_type="Polygon",
-            crs=grid.crs.to_wkt() if grid.crs else None,
-            append=path.exists(),
-            dataset_options={"VERSION": "1.2"},  # which every QGIS 3 opens without a warning
-        )
+    append_layer(path, "changes", "Polygon", outlines, columns, grid)

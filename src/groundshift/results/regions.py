@@ -11,7 +11,8 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from groundshift.classes import UNCHANGED, UNKNOWN
+from groundshift.classes import UNKNOWN
+from groundshift.results.rasters import count_values
 from groundshift.tiling import Window
 
 
@@ -58,11 +59,15 @@ class RegionTracer:
         return finished
 
 
+def changed_values(classes: NDArray[np.uint8]) -> list[int]:
+    return (np.flatnonzero(count_values(classes)[1:UNKNOWN]) + 1).tolist()
+
+
 def _trace(
     window: Window, classes: NDArray[np.uint8], confidence: NDArray[np.uint8], areas: NDArray[np.float64]
 ) -> Iterator[Region]:
     corner = Affine.translation(window[1].start, window[0].start)
-    for value in sorted(set(np.unique(classes).tolist()) - {UNCHANGED, UNKNOWN}):
+    for value in changed_values(classes):
         mask = classes == value
         labels, _ = ndimage.label(mask)
         pixels, area, percent = (

@@ -8,22 +8,16 @@ from typing import Any
 
 import numpy as np
 from affine import Affine
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from groundshift.errors import GroundshiftError
-from groundshift.files import read_json
+from groundshift.files import read_versioned
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.opening import open_raster
-from groundshift.pictures import add_class_legend, colourise, show
+from groundshift.results.names import CHANGE, CONFIDENCE, SUMMARY
 from groundshift.results.summary import FORMAT_VERSION
 
-CHANGE = "change.tif"
-CONFIDENCE = "confidence.tif"
-POLYGONS = "changes.gpkg"
-TABLE = "summary.csv"
-SUMMARY = "summary.json"
 _PREVIEW_SIDE = 1024
 
 
@@ -33,30 +27,26 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        summary = read_json(self.folder / SUMMARY)
-        if not isinstance(summary, dict) or summary.get("format_version") != FORMAT_VERSION:
-            raise GroundshiftError(
-                f"{self.folder / SUMMARY} is not a groundshift summary of format {FORMAT_VERSION}. "
-                "Upgrade groundshift, or choose another folder."
-            )
-        return summary
+        if not (self.folder / SUMMARY).is_file():
+            raise GroundshiftError(f"{self.folder} holds no finished result. Give a folder that `detect` wrote.")
+        return read_versioned(self.folder / SUMMARY, FORMAT_VERSION)
 
     @property
     def classes(self) -> list[str]:
         return [entry["name"] for entry in self.summary["classes"]]
 
     @cached_property
-    def _grid(self) -> Grid:
+    def grid(self) -> Grid:
         with open_raster(self.folder / CHANGE) as raster:
             return Grid.of(raster)
 
     @property
     def crs(self) -> CRS | None:
-        return self._grid.crs
+        return self.grid.crs
 
     @property
     def transform(self) -> Affine:
-        return self._grid.transform
+        return self.grid.transform
 
     def read_change(self) -> NDArray[np.uint8]:
         """The whole class map: 0 unchanged, 255 not observed."""
@@ -70,8 +60,12 @@ class Result:
             return np.asarray(raster.read(1, out_shape=shape), np.uint8)
 
     def _repr_png_(self) -> bytes:
-        step = max(1, max(self._grid.height, self._grid.width) // _PREVIEW_SIDE)
-        classes = self._read(CHANGE, (max(1, self._grid.height // step), max(1, self._grid.width // step)))
+        from matplotlib.figure import Figure  # slow to import, and only a notebook asks
+
+        from groundshift.pictures import add_class_legend, colourise, show
+
+        step = max(1, max(self.grid.height, self.grid.width) // _PREVIEW_SIDE)
+        classes = self._read(CHANGE, (max(1, self.grid.height // step), max(1, self.grid.width // step)))
         figure = Figure(figsize=(6, 6.4), layout="constrained")
         show(figure.subplots(), colourise(classes), "Change")
         add_class_legend(

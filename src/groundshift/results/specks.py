@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from rasterio import Affine, features, windows
 from scipy import ndimage
 
-from groundshift.classes import UNCHANGED, UNKNOWN
+from groundshift.classes import UNCHANGED
 from groundshift.imagery.grid import Grid
-from groundshift.results.regions import Region
+from groundshift.results.regions import Region, changed_values
 
 _SMALLEST_M2 = 4
 _SMALLEST_PIXELS = 3.5  # so that four pixels stay, wherever their area falls a little short
@@ -23,12 +23,12 @@ def default_min_area(grid: Grid) -> float:
 def inner_specks(classes: NDArray[np.uint8], areas: NDArray[np.float64], min_area: float) -> NDArray[np.bool_]:
     """Those that lie wholly inside a block. One that touches its edge may go on in the next."""
     specks = np.zeros(classes.shape, bool)
-    for value in np.flatnonzero(np.bincount(classes.ravel())[1:UNKNOWN]) + 1:
+    for value in changed_values(classes):
         mask = classes == value
         labels, _ = ndimage.label(mask)
         small = np.bincount(labels[mask], areas[mask]) < min_area
         small[np.concatenate([[0], labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = False
-        specks |= small[labels]
+        specks[mask] = small[labels[mask]]
     return specks
 
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from groundshift.classes import UNCHANGED, class_colour
-from groundshift.results.result import CHANGE, POLYGONS
-
-STYLES = (f"{CHANGE}.aux.xml", f"{Path(CHANGE).stem}.qml", f"{Path(POLYGONS).stem}.qml")
+from groundshift.classes import UNCHANGED, class_colour, class_hex
+from groundshift.results.names import STYLES
 
 
 def write_styles(folder: Path, classes: Sequence[str]) -> None:
@@ -29,7 +27,7 @@ def _raster_style(classes: Sequence[str]) -> Element:
     attributes = {"type": "paletted", "band": "1", "opacity": "1", "nodataColor": "110,110,110,160"}
     palette = SubElement(SubElement(SubElement(root, "pipe"), "rasterrenderer", attributes), "colorPalette")
     for value, name in enumerate(classes):
-        colour, alpha = f"#{bytes(class_colour(value)).hex()}", "0" if value == UNCHANGED else "255"
+        colour, alpha = class_hex(value), "0" if value == UNCHANGED else "255"
         SubElement(palette, "paletteEntry", value=str(value), label=name, color=colour, alpha=alpha)
     return root
 

@@ -8,14 +8,13 @@ from typing import Any
 from groundshift.classes import UNKNOWN
 from groundshift.files import write_csv, write_json
 from groundshift.imagery.grid import Grid
+from groundshift.results.names import SUMMARY, TABLE
 from groundshift.results.polygons import Totals
 
 FORMAT_VERSION = 1
 
 
-def write_summary(
-    path: Path, table: Path, grid: Grid, classes: Sequence[str], totals: Totals, provenance: dict[str, Any]
-) -> None:
+def make_summary(grid: Grid, classes: Sequence[str], totals: Totals, provenance: dict[str, Any]) -> dict[str, Any]:
     def extent(value: int) -> dict[str, Any]:
         area = None if totals.area_m2 is None else round(float(totals.area_m2[value]), 2)
         return {"pixels": int(totals.pixels[value]), "area_m2": area}
@@ -24,7 +23,7 @@ def write_summary(
         {"value": value, "name": name, **extent(value), "regions": int(totals.regions[value])}
         for value, name in enumerate(classes)
     ]
-    summary = {
+    return {
         "format_version": FORMAT_VERSION,
         "classes": rows,
         "not_observed": extent(UNKNOWN),
@@ -38,5 +37,11 @@ def write_summary(
         **provenance,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-    write_csv(table, list(rows[0]), rows)
-    write_json(path, summary)
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    rows = summary["classes"]
+    if buildings := summary.get("buildings"):
+        rows = [row | {"buildings": buildings[row["name"]]} for row in rows]
+    write_csv(folder / TABLE, list(rows[0]), rows)
+    write_json(folder / SUMMARY, summary)

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from groundshift.classes import UNKNOWN
+from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.datasets.dataset import Dataset, LabelledPair
 from groundshift.datasets.layouts import Sample
 from groundshift.training.augment import augment
 from groundshift.training.recipe import Recipe
 
-_CACHE_BYTES = 500_000_000
+_CACHE_BYTES = 1_000_000_000
 _SMALLEST_CROP = 64
 
 
@@ -38,7 +38,15 @@ class Crops(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
         """8-bit images `(2, 3, size, size)` and their target."""
         rng = np.random.default_rng([self._seed, index])
-        wanted = int(rng.choice(list(self._by_class))) if rng.random() < self._settings.rare_crops else None
+        images, target = self._crop(rng, on_change=rng.random() < self._settings.rare_crops)
+        if rng.random() < self._settings.paste:  # another crop's change, on both dates, in new surroundings
+            other_images, other = self._crop(rng, on_change=True)
+            changed = (other != UNCHANGED) & (other != UNKNOWN)
+            return other_images.where(changed, images), other.where(changed, target)
+        return images, target
+
+    def _crop(self, rng: np.random.Generator, on_change: bool) -> tuple[Tensor, Tensor]:
+        wanted = int(rng.choice(list(self._by_class))) if on_change else None
         pair = self._load(int(rng.choice(len(self._samples), p=self._by_class[wanted] if wanted else self._by_area)))
         shape = np.array(pair.target.shape)
         side = min(round(self.size * self._settings.zoom ** rng.uniform(-1, 1)), max(self.size, int(shape.min())))

@@ -25,6 +25,7 @@ class LossWeights:
     dice: Amount = 0
     lovasz: Amount = 0
     cross_entropy: Amount = 0
+    weigh_classes: bool = True  # in the cross-entropy
 
     def __post_init__(self) -> None:
         if not (self.focal or self.dice or self.lovasz or self.cross_entropy):
@@ -39,6 +40,7 @@ class Augmentation:
     zoom: Annotated[float, Field(ge=1, le=4)] = 1
     colour: Share = 0
     rare_crops: Share = 0
+    paste: Share = 0
 
 
 @_strict

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from groundshift.errors import GroundshiftError
-from groundshift.files import changed_keys, read_json, write_json
-from groundshift.models.checkpoint import CARD_NAME, WEIGHTS_NAME
+from groundshift.files import changed_keys, read_versioned, write_json
+from groundshift.models.card import CARD_NAME, INT8_NAME, WEIGHTS_NAME
 
 FORMAT_VERSION = 1
 
@@ -39,13 +39,7 @@ class Run:
     @property
     def record(self) -> dict[str, Any]:
         """`plan` says what was asked for; `outcome` is there once the run has finished."""
-        record = read_json(self.record_path)
-        if not isinstance(record, dict) or record.get("format_version") != FORMAT_VERSION:
-            raise GroundshiftError(
-                f"{self.record_path} is not a run record of format {FORMAT_VERSION}. "
-                "Upgrade groundshift, or choose another folder."
-            )
-        return record
+        return read_versioned(self.record_path, FORMAT_VERSION)
 
     def begin(self, plan: dict[str, Any], overwrite: bool) -> None:
         """Accept an empty folder or the same run's; with `overwrite`, remove another run's own files."""
@@ -53,6 +47,7 @@ class Run:
             self.state_path,
             self.folder / CARD_NAME,
             self.folder / WEIGHTS_NAME,
+            self.folder / INT8_NAME,
             self.log_path,
             self.curves_path,
         ]

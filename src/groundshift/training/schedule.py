@@ -8,6 +8,7 @@ from groundshift.training.state import Progress
 VALIDATION_SHARE = 0.1  # of a time budget
 _MOST_VALIDATIONS = 20
 _CLOSING_SECONDS = 4  # the last checkpoint and the plot
+_CONVERTING_SECONDS = 45
 
 
 def learning_rate_factor(done: float, warmup: float) -> float:
@@ -27,6 +28,7 @@ class Budget:
 
     epochs: int | None
     minutes: float | None
+    tries_int8: bool = False  # within those minutes
 
     def plan_validation(self, pairs: int, seconds_per_pair: float) -> tuple[int, int]:
         """How many times to validate, and on how many pairs."""
@@ -41,6 +43,7 @@ class Budget:
             return progress.step / ((self.epochs or 1) * steps_per_epoch)
         to_validate = (progress.validations_planned - progress.validations) * progress.validation_seconds
         left = self.minutes * 60 - progress.seconds - 1.1 * to_validate - _CLOSING_SECONDS
+        left -= self.tries_int8 * (_CONVERTING_SECONDS + progress.validation_seconds)
         if not progress.step:
             return 0
         step_seconds = progress.training_seconds / progress.step

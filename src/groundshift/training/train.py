@@ -3,10 +3,13 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
+from importlib.util import find_spec
 from math import isfinite
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,16 +18,23 @@ from groundshift.datasets.holdout import train_and_validation
 from groundshift.datasets.layouts import Sample
 from groundshift.errors import GroundshiftError
 from groundshift.files import claimed
+from groundshift.models.card import ModelCard, read_card
 from groundshift.models.catalogue import build_network
-from groundshift.models.checkpoint import ModelCard, read_card
 from groundshift.models.inference import best_device, has_bf16
 from groundshift.models.network import Network
 from groundshift.terminal import say
 from groundshift.training.crops import Crops
-from groundshift.training.loop import Job, fit, validation_subset
+from groundshift.training.job import Job
+from groundshift.training.loop import fit
 from groundshift.training.recipe import Recipe, load_recipe
 from groundshift.training.run_folder import Run
 from groundshift.training.schedule import Budget
+from groundshift.training.state import Progress
+from groundshift.training.teacher import Teacher
+from groundshift.training.team import agreed, join_team
+from groundshift.training.validation import validation_subset
+
+_INT8_FROM_MINUTES = 10  # it takes about one
 
 
 def train(
@@ -39,19 +49,27 @@ def train(
     seed: int = 0,
     target: str = "after",
     pixel_size: float | None = None,
+    teacher: str | PathLike[str] | None = None,
+    int8: bool | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Train a network on a folder of labelled pairs. The same call resumes a run that was stopped.
 
     `pixel_size` is the images' in metres, for files that do not say. `detect` resamples scenes to it.
+    `teacher` is a trained model to distil. `int8` is whether to try it for `detect`: by default, after a long run.
     """
     started = time.monotonic()
+    join_team()
     settings = load_recipe(recipe, model, backbone)
     budget = make_budget(epochs, minutes, settings.epochs)
     if pixel_size is not None and not 0.001 <= pixel_size <= 10_000:
         raise GroundshiftError(f"--pixel-size is the side of a pixel in metres, such as 0.5, not {pixel_size:g}.")
     data = open_dataset(Path(dataset), target)
-    return train_on(data, Run(Path(output)), settings, budget, seed, overwrite, started, pixel_size)
+    if teacher is not None and Path(teacher).resolve() == Path(output).resolve():
+        raise GroundshiftError(f"{output} holds the teacher. Choose another folder for the new model.")
+    taught_by = None if teacher is None else Teacher(Path(teacher), data.classes)
+    budget = replace(budget, tries_int8=int8 is not False and (minutes or 0) >= _INT8_FROM_MINUTES)
+    return train_on(data, Run(Path(output)), settings, budget, seed, overwrite, started, pixel_size, taught_by, int8)
 
 
 def make_budget(epochs: int | None, minutes: float | None, default_epochs: int) -> Budget:
@@ -71,7 +89,10 @@ def train_on(
     overwrite: bool,
     started: float,
     pixel_size: float | None = None,
+    taught_by: Teacher | None = None,
+    int8: bool | None = False,
 ) -> Run:
+    team = join_team()
     if not 0 <= seed < 2**32:
         raise GroundshiftError(f"The seed {seed} is out of range. Use 0 to {2**32 - 1}.")
     training, validation = train_and_validation(data)
@@ -96,7 +117,8 @@ def train_on(
     )
     plan = {
         "recipe": asdict(recipe),
-        "budget": asdict(budget),
+        "budget": {"epochs": budget.epochs, "minutes": budget.minutes},
+        "teacher": taught_by and taught_by.sha256,
         "seed": seed,
         "frozen_weights": _frozen_fingerprint(network),
         "classes": data.classes,
@@ -107,25 +129,49 @@ def train_on(
         "validation_split": data.fingerprint(validation),
         "held_out": [sample.name for sample in validation] if held_out else [],
     }
-    with claimed(run.folder):
-        run.begin(plan, overwrite)
-        if "outcome" in run.record:
+    job = Job(data, crops, validation, recipe, budget, card, seed, taught_by)
+    with claimed(run.folder) if team.is_main_process else nullcontext():
+        if team.is_main_process:
+            run.begin(plan, overwrite)
+        if agreed(team.is_main_process and "outcome" in run.record):
             say(f"{run.folder} has already finished this run.")
         else:
-            progress = fit(network, Job(data, crops, validation, recipe, budget, card, seed), run, started)
-            device = best_device()
-            outcome = {
-                "steps": progress.step,
-                "epochs": progress.log[-1]["epoch"],
-                "seconds": round(progress.seconds, 1),
-                "device": f"{device.type}, {'bf16' if has_bf16(device) else 'fp32'}, {torch.get_num_threads()} threads",
-                "best": progress.best,
-                "validated_on": [sample.name for sample in validation_subset(validation, progress.validation_pairs)],
-            }
-            run.finish(outcome)
+            progress = fit(network, job, run, started)
+            if team.is_main_process:
+                run.finish(_outcome(progress, job, team.num_processes))
+        team.wait_for_everyone()
+        if team.is_main_process and int8 is not False:
+            _try_int8(run, job, asked=bool(int8))
     if read_card(run.folder).collapsed:
         say('This model has collapsed: it answers "unchanged" nearly everywhere. Train longer, or add examples.')
     return run
+
+
+def _outcome(progress: Progress, job: Job, processes: int) -> dict[str, Any]:
+    device = best_device()
+    return {
+        "steps": progress.step,
+        "epochs": progress.log[-1]["epoch"],
+        "seconds": round(progress.seconds, 1),
+        "device": f"{device.type}, {'bf16' if has_bf16(device) else 'fp32'}, {torch.get_num_threads()} threads",
+        "processes": processes,
+        "best": progress.best,
+        "validated_on": [sample.name for sample in validation_subset(job.validation, progress.validation_pairs)],
+    }
+
+
+def _try_int8(run: Run, job: Job, asked: bool) -> None:
+    outcome = run.record["outcome"]
+    long_enough = (job.budget.minutes or outcome["seconds"] / 60) >= _INT8_FROM_MINUTES
+    if read_card(run.folder).int8 or not (asked or long_enough):
+        return
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript", "platformdirs"))):  # as on a bare GPU machine
+        say("ONNX Runtime is not installed, so int8 was not tried. Repeat this command where it is, to try it.")
+        return
+    from groundshift.training.int8 import decide_int8
+
+    samples = validation_subset(job.validation, len(outcome["validated_on"]))
+    decide_int8(run.folder, job, samples, outcome["best"]["validation"])
 
 
 def _check_classes(data: Dataset, crops: Crops, validation: Sequence[Sample]) -> None:

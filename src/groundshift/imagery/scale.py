@@ -16,10 +16,10 @@ class Scale:
     warnings: list[str] = field(default_factory=list)
 
 
-def working_scale(grid: Grid, model_m: float | None) -> Scale:
+def working_scale(grid: Grid, model_m: float | None, any_scale: bool = False) -> Scale:
     sides, scene_m = grid.pixel_sides_m, grid.pixel_size_m
     corrections, warnings = [], []
-    if not (model_m and scene_m):
+    if not (any_scale or (model_m and scene_m)):
         cause = "The model does not record its pixel size" if scene_m else "The images have no pixel size on the ground"
         corrections.append(f"{cause}, so we could not check that the model suits their scale.")
     if not (sides and scene_m):

@@ -1,0 +1,87 @@
+"""The arguments of `detect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import groundshift
+from groundshift.cli.arguments import After, Before, Output, Overwrite, band_list
+from groundshift.cli.tables import format_summary
+
+
+def _in_panel(panel: str) -> Any:
+    def option(metavar_or_flag: str, text: str, default: str | bool = False) -> Any:
+        if metavar_or_flag.startswith("--"):
+            return Option(metavar_or_flag, help=text, rich_help_panel=panel, show_default=False)
+        return Option(metavar=metavar_or_flag, help=text, rich_help_panel=panel, show_default=default)
+
+    return option
+
+
+_method, _images, _result, _large = map(_in_panel, ("How to map", "The images", "The result", "Large scenes"))
+_Day = Annotated[str | None, _images("YYYY-MM-DD", "When it was taken, if its files do not say.")]
+
+
+def detect(
+    before: Before,
+    after: After,
+    output: Output,
+    labels: Annotated[Path | None, _method("FILE", "Polygons or points with a class, to learn from.")] = None,
+    class_column: Annotated[str | None, _method("NAME", "The labels' column.", "class")] = None,
+    model: Annotated[Path | None, _method("RUN", "A model to apply or, with --labels, to adapt.")] = None,
+    spectral: Annotated[bool, _method("--spectral", "Compare colours alone: fast, and needs no download.")] = False,
+    backbone: Annotated[str | None, _method("NAME|FILE", "The pretrained ViT.", "dinov2-small")] = None,
+    detail_backbone: Annotated[str | None, _method("NAME|FILE", "The pretrained CNN.", "resnet18")] = None,
+    bands: Annotated[str | None, _images("R,G,B", "Band numbers or names, if the files do not say.")] = None,
+    before_bands: Annotated[str | None, _images("R,G,B", "For BEFORE, if they differ.")] = None,
+    aoi: Annotated[Path | None, _images("FILE", "Polygons round the ground to map.")] = None,
+    mask: Annotated[list[str] | None, _images("FILE", "Polygons or a raster of what to leave out.")] = None,
+    keep_clouds: Annotated[bool, _images("--keep-clouds", "Do not screen for thick cloud.")] = False,
+    no_align: Annotated[bool, _images("--no-align", "Do not remove a shift between the dates.")] = False,
+    before_date: _Day = None,
+    after_date: _Day = None,
+    any_order: Annotated[bool, _images("--any-order", "Go on even if BEFORE is the later image.")] = False,
+    footprints: Annotated[Path | None, _result("FILE", "Buildings, to classify and count.")] = None,
+    footprints_fit_after: Annotated[bool, _result("--footprints-fit-after", "They were traced on AFTER.")] = False,
+    zones: Annotated[Path | None, _result("FILE", "Districts, for areas and counts in each.")] = None,
+    zone_column: Annotated[str | None, _result("NAME", "The column of the zones' names.")] = None,
+    min_area: Annotated[float | None, _result("M2", "The smallest region.", "4 m2, 4 px")] = None,
+    credit: Annotated[str | None, _result("TEXT", "The imagery's credit, for the report.")] = None,
+    no_imagery: Annotated[bool, _result("--no-imagery", "Leave the images out of the report.")] = False,
+    tile: Annotated[int | None, _large("PX", "The side of a tile.", "the detector's")] = None,
+    scheduler: Annotated[str | None, _large("ADDRESS", "Run the tiles on this Dask cluster.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map what changed between two images. The same command resumes a run that was stopped."""
+    result = groundshift.detect(
+        before,
+        after,
+        output,
+        labels=labels,
+        class_column=class_column,
+        model=model,
+        spectral=spectral,
+        backbone=backbone,
+        detail_backbone=detail_backbone,
+        bands=band_list(bands),
+        before_bands=band_list(before_bands),
+        aoi=aoi,
+        mask=mask or (),
+        keep_clouds=keep_clouds,
+        align=not no_align,
+        before_date=before_date,
+        after_date=after_date,
+        any_order=any_order,
+        footprints=footprints,
+        footprints_fit_after=footprints_fit_after,
+        zones=zones,
+        zone_column=zone_column,
+        min_area=min_area,
+        credit=credit,
+        imagery=not no_imagery,
+        tile=tile,
+        scheduler=scheduler,
+        overwrite=overwrite,
+    )
+    print(format_summary(result.summary))

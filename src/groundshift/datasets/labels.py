@@ -1,0 +1,112 @@
+"""A user's label file: polygons and points with a class, as people really make them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from groundshift.classes import MAX_CLASSES, NOT_OBSERVED_NAME, UNCHANGED_NAME, class_key, clean_name
+from groundshift.errors import GroundshiftError
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.vectors import Layer, Shapes, is_kml, polygon_parts, read_layers
+
+MAX_LABELS = 5000
+_POINT_RADIUS_M = 1.5  # within any house or tent
+
+
+@dataclass(frozen=True)
+class Placed:
+    shapes: Shapes  # in pixels
+    values: NDArray[np.intp]
+    numbers: NDArray[np.intp]  # each one's place in the file, from 1
+    is_point: NDArray[np.bool_]
+
+
+class Labels:
+    """`classes` starts with unchanged, and ends with "not observed" where that is taught."""
+
+    def __init__(self, path: Path, column: str | None = None) -> None:
+        self.path = path
+        self.warnings: list[str] = []
+        self._layers, self.names = read_label_names(path, column)
+        shapes = np.concatenate([layer.shapes for layer in self._layers])
+        named = np.array([bool(name) for name in self.names])
+        drawn = ~shapely.is_empty(shapes) & ((shapely.area(shapes) > 0) | (shapely.length(shapes) == 0))
+        self.warn(np.flatnonzero(~named & drawn) + 1, "no class", "Fill in the class")
+        self.warn(np.flatnonzero(named & ~drawn) + 1, "neither an area nor a point", "Draw a polygon or a point")
+        self._usable = named & drawn
+        self.classes = _classes(self.names)
+        if UNCHANGED_NAME not in map(class_key, self.names):
+            raise GroundshiftError(
+                f"{path} has no example of unchanged ground; its classes are: {', '.join(self.classes[1:]) or 'none'}. "
+                'Add polygons of the class "unchanged" on each kind of ground that did not change.'
+            )
+        if not set(self.classes) - {UNCHANGED_NAME, NOT_OBSERVED_NAME}:
+            raise GroundshiftError(f"{path} has no example of change. Add polygons with a class such as destroyed.")
+        if len(self.classes) > MAX_CLASSES:
+            raise GroundshiftError(
+                f"{path} has {len(self.classes)} classes, and the limit is {MAX_CLASSES}. Check --class-column."
+            )
+
+    def warn(self, numbers: Sequence[int] | NDArray[np.intp], fault: str, remedy: str) -> None:
+        if len(numbers):
+            self.warnings.append(f"{self.path.name}: {fault} in {self.listed(numbers)}. {remedy}.")
+
+    def listed(self, numbers: Sequence[int] | NDArray[np.intp]) -> str:
+        shown = ", ".join(f"{number} ({self.names[number - 1] or 'no class'})" for number in numbers[:8])
+        return f"label {shown}" if len(numbers) == 1 else f"{len(numbers)} labels: {shown}{' ...' * (len(numbers) > 8)}"
+
+    def place(self, grid: Grid) -> Placed:
+        scene = shapely.box(0, 0, grid.width, grid.height)
+        shapes = shapely.intersection(np.concatenate([layer.on(grid, scene) for layer in self._layers]), scene)
+        is_point = shapely.area(np.concatenate([layer.shapes for layer in self._layers])) == 0
+        inside = np.where(is_point, ~shapely.is_empty(shapes), shapely.area(shapes) > 0)
+        if not (kept := np.flatnonzero(self._usable & inside)).size:
+            raise GroundshiftError(
+                f"Every label in {self.path} lies outside the images. Check its coordinate system and its place."
+            )
+        outside = np.flatnonzero(self._usable & ~inside) + 1
+        self.warn(outside, "nothing inside the map", "They are not used: move or delete them")
+        radius = min(_POINT_RADIUS_M / (grid.pixel_size_m or 0.5), 6)
+        for index in kept:
+            if not is_point[index]:
+                shapes[index] = shapely.MultiPolygon(list(polygon_parts(shapes[index])))
+            elif radius >= 1:
+                shapes[index] = shapes[index].buffer(radius)
+        values = {class_key(name): value for value, name in enumerate(self.classes)}
+        return Placed(
+            shapes[kept], np.array([values[class_key(self.names[i])] for i in kept]), kept + 1, is_point[kept]
+        )
+
+
+def read_label_names(path: Path, column: str | None) -> tuple[list[Layer], list[str]]:
+    """Every layer that has the column, since points and polygons seldom share one, and each feature's class."""
+    layers = read_layers(path, MAX_LABELS)
+    if not layers:
+        raise GroundshiftError(f"{path} holds no labels. Draw polygons, give each a class, and save the layer.")
+    wanted = column or "class"
+    if not column and is_kml(path) and all(layer.column(wanted) is None for layer in layers):
+        wanted = "name"  # the only field that Google Earth offers
+    if lacking := [layer for layer in layers if layer.column(wanted) is None]:
+        where = f"The layer {lacking[0].name} of {path}" if len(layers) > 1 else path
+        raise GroundshiftError(
+            f"{where} has no column '{wanted}'; it has: {', '.join(lacking[0].columns) or 'none'}. "
+            "Add one, or name the right one with --class-column."
+        )
+    cells: list[Any] = [layer.column(wanted) for layer in layers]
+    return layers, [clean_name(cell) for column_cells in cells for cell in column_cells]
+
+
+def _classes(names: Iterable[str]) -> tuple[str, ...]:
+    """In the order of their keys, so that neither the rows' order nor their spelling alters the map's values."""
+    spellings: dict[str, Counter[str]] = {}
+    for name in filter(None, names):
+        spellings.setdefault(class_key(name), Counter())[name] += 1
+    own = sorted(spellings.keys() - {UNCHANGED_NAME, NOT_OBSERVED_NAME})
+    shown = [max(spellings[key].items(), key=lambda use: (use[0].islower(), use[1], use[0]))[0] for key in own]
+    return (UNCHANGED_NAME, *shown, *([NOT_OBSERVED_NAME] if NOT_OBSERVED_NAME in spellings else []))

@@ -1,0 +1,1 @@
+"""Learning from a few polygons. docs/methods.md describes it."""

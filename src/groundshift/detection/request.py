@@ -1,0 +1,105 @@
+"""All that a run was asked for. It is kept with the result, so that `review` can run it again."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from math import isfinite
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.files import read_versioned, write_json
+from groundshift.imagery.inputs import Options
+from groundshift.imagery.opening import is_path, without_secrets
+from groundshift.results.names import REQUEST
+from groundshift.results.products import Products
+
+FORMAT_VERSION = 1
+_TILE_SIDES = range(64, 2049)
+
+
+@dataclass(frozen=True)
+class Method:
+    labels: str | None = None
+    class_column: str | None = None
+    model: str | None = None
+    spectral: bool = False
+    backbone: str | None = None
+    detail_backbone: str | None = None
+    tile: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tile is not None and self.tile not in _TILE_SIDES:
+            raise GroundshiftError(
+                f"--tile is a side in pixels, from {_TILE_SIDES[0]} to {_TILE_SIDES[-1]}, not {self.tile}."
+            )
+        if self.spectral and (self.labels or self.model):
+            raise GroundshiftError("--spectral maps without labels or a model. Leave out one or the other.")
+        if self.model and (self.backbone or self.detail_backbone):
+            raise GroundshiftError("A model holds its own backbones. Leave out --backbone and --detail-backbone.")
+        if self.class_column and not self.labels:
+            raise GroundshiftError("--class-column names a column of --labels. Give that file too.")
+
+
+@dataclass(frozen=True)
+class Request:
+    before: str
+    after: str
+    options: Options = field(default_factory=Options)
+    method: Method = field(default_factory=Method)
+    products: Products = field(default_factory=Products)
+
+    def __post_init__(self) -> None:
+        if (area := self.products.min_area) is not None and not (isfinite(area) and area >= 0):
+            raise GroundshiftError(f"--min-area is in square metres, 0 or more, not {area:g}.")
+
+    def with_addresses(self, convert: Callable[[str], str]) -> "Request":
+        def optional(address: str | None) -> str | None:
+            return address and convert(address)
+
+        def backbone(source: str | None) -> str | None:
+            name, equals, file = (source or "").rpartition("=")
+            return name + equals + convert(file) if file.endswith(".safetensors") else source
+
+        options, method, products = self.options, self.method, self.products
+        return Request(
+            convert(self.before),
+            convert(self.after),
+            replace(options, aoi=optional(options.aoi), masks=[*map(convert, options.masks)]),
+            replace(
+                method,
+                labels=optional(method.labels),
+                model=optional(method.model),
+                backbone=backbone(method.backbone),
+                detail_backbone=backbone(method.detail_backbone),
+            ),
+            replace(products, footprints=optional(products.footprints), zones=optional(products.zones)),
+        )
+
+    def paths(self) -> list[Path]:
+        found: list[str] = []
+        self.with_addresses(lambda address: found.append(address) or address)  # type: ignore[func-returns-value]
+        return [Path(address) for address in found if is_path(address)]
+
+
+def save_request(path: Path, request: Request, folder: Path) -> None:
+    """A result is passed on, so paths count from its `folder`, and a URL loses its credentials."""
+
+    def stored(address: str) -> str:
+        if not is_path(address):
+            return without_secrets(address)
+        target, base = Path(address).resolve(), folder.resolve()
+        return Path(os.path.relpath(target, base)).as_posix() if target.drive == base.drive else str(target)
+
+    write_json(path, {"format_version": FORMAT_VERSION, **asdict(request.with_addresses(stored))})
+
+
+def load_request(folder: Path) -> Request:
+    try:
+        request = TypeAdapter(Request).validate_python(read_versioned(folder / REQUEST, FORMAT_VERSION))
+    except ValidationError as error:
+        raise GroundshiftError(
+            f"{folder / REQUEST} is damaged ({describe_invalid(error)}). Run detect again."
+        ) from error
+    return request.with_addresses(lambda address: str((folder / address).resolve()) if is_path(address) else address)

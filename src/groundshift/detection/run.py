@@ -1,0 +1,104 @@
+"""One run, from a request to a result folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+import rasterio
+
+import groundshift
+from groundshift.classes import UNKNOWN, mapped_classes
+from groundshift.datasets.labels import Labels
+from groundshift.detection.detector import Detector, Scene
+from groundshift.detection.mapping import map_pieces, run_tiles
+from groundshift.detection.no_labels import NoLabelDetector
+from groundshift.detection.request import Method, Request, save_request
+from groundshift.detection.store import open_store
+from groundshift.detection.trained import open_model
+from groundshift.detection.workers import open_workers
+from groundshift.errors import GroundshiftError
+from groundshift.files import claimed
+from groundshift.imagery.corrections import correct
+from groundshift.imagery.inputs import Inputs, open_inputs
+from groundshift.imagery.scale import working_scale
+from groundshift.results.folder import finished_result, protect_inputs, publish, stage_result
+from groundshift.results.names import MODEL, REQUEST, UNFINISHED
+from groundshift.results.products import Plan
+from groundshift.results.result import Result
+from groundshift.terminal import say
+from groundshift.tiling import TileGrid
+
+
+def choose_detector(method: Method) -> Detector:
+    model = Path(method.model) if method.model else None
+    if method.labels:
+        labels = Labels(Path(method.labels), method.class_column)
+        from groundshift.detection.learning.detector import LearningDetector  # PyTorch takes seconds to import
+
+        return LearningDetector(labels, model, method.backbone, method.detail_backbone)
+    return open_model(model) if model else NoLabelDetector(method.spectral, method.backbone)
+
+
+@contextmanager
+def open_request(request: Request, folder: Path) -> Iterator[tuple[Inputs, Plan]]:
+    with open_inputs(request.before, request.after, request.options, scratch=folder / UNFINISHED / "copies") as inputs:
+        yield inputs, Plan.open(request.products, inputs.grid)
+
+
+def run_request(
+    request: Request, folder: Path, overwrite: bool, scheduler: str | None = None, detector: Detector | None = None
+) -> Result:
+    detector, learns = detector or choose_detector(request.method), bool(request.method.labels)
+    protect_inputs(folder, request.paths(), learns)
+    with open_request(request, folder) as (inputs, plan), open_workers(scheduler) as workers, claimed(folder):
+        needs, options = detector.needs(inputs.grid), request.options
+        scale = working_scale(inputs.grid, needs.pixel_size_m, needs.any_scale)
+        tiles = TileGrid(*scale.grid.shape, request.method.tile or needs.tile)
+        settings = {
+            "detector": detector.describe(),
+            "tile": tiles.tile,
+            "align": options.align,
+            "screen_clouds": options.screen_clouds,
+        }
+        asked = {"inputs": inputs.describe(), "settings": settings | plan.describe()}
+        if not overwrite and (result := finished_result(folder, asked, learns)):
+            say(f"{folder} already holds this result.")
+            for line in result.summary["warnings"]:
+                say(line)
+            return result
+
+        versions, work = _versions(), folder / UNFINISHED
+        with open_store(
+            work / "tiles.sqlite", asked | {"settings": settings, "versions": versions}, overwrite
+        ) as store:
+            if store.is_new:
+                rmtree(work / MODEL, ignore_errors=True)
+            pair = correct(inputs, needs.look, needs.all_bands)
+            corrections = pair.corrections + scale.corrections
+            for line in corrections:
+                say(line)
+            scene = Scene(pair, scale.grid, tiles, work / MODEL)
+            if not (observed := bool(scene.sample(1))) and learns:
+                raise GroundshiftError("No ground was observed on both dates, so no label is usable. Check the masks.")
+            findings = detector.fit(scene) if observed else {}
+            warnings = detector.warnings + scale.warnings + plan.warnings
+            if not observed:
+                warnings.append(f"No ground was observed on both dates, so the whole map is {UNKNOWN}, not observed.")
+            for line in warnings:
+                say(line)
+            if observed:
+                run_tiles(scene, detector, store, workers)
+            provenance = asked | pair.describe() | findings
+            provenance |= {"corrections": corrections, "warnings": warnings, "versions": versions}
+            save_request(work / REQUEST, request, folder)
+            pieces = map_pieces(scene, detector.classes, store)
+            stage_result(folder, pair, mapped_classes(detector.classes), pieces, plan, provenance)
+        return publish(folder)
+
+
+def _versions() -> dict[str, Any]:
+    packages = {package: version(package) for package in ("torch", "timm", "onnxruntime", "rasterio")}
+    return {"groundshift": groundshift.__version__, "gdal": rasterio.__gdal_version__, **packages}

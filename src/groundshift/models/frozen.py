@@ -1,0 +1,61 @@
+"""Pretrained features of both dates, which nothing trains. Each map is `(2, C, h, w)`."""
+
+from typing import Any
+
+import torch
+from timm.models import Eva, VisionTransformer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from groundshift.errors import GroundshiftError
+from groundshift.models.layers import Normalise
+from groundshift.models.pretrained import create_model
+
+
+class FrozenViT(nn.Module):
+    def __init__(self, source: str, pretrained: bool, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.model, self.name = create_model(source, pretrained)
+        self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+        if not isinstance(self.model, VisionTransformer | Eva):
+            raise GroundshiftError(f"{self.name} is not a ViT. Give --backbone one such as dinov2-small.")
+        self.requires_grad_(False).eval()
+
+    def forward(self, dates: Tensor, quarters: tuple[int, ...]) -> list[Tensor]:
+        """The output of the blocks at those quarters of its depth, with one patch for each `stride` px."""
+        model: Any = self.model
+        taps = [max(1, len(model.blocks) * quarter // 4) - 1 for quarter in quarters]
+        patches = zip(dates.shape[-2:], model.patch_embed.patch_size, strict=True)
+        size = [max(1, round(side / self.stride)) * patch for side, patch in patches]
+        dates = F.interpolate(self.normalise(dates), size, mode="bilinear", antialias=True)
+        distinct = sorted(set(taps))
+        maps = model.forward_intermediates(dates, indices=distinct, norm=True, stop_early=True, intermediates_only=True)
+        return [maps[distinct.index(tap)].float() for tap in taps]
+
+
+class FrozenCNN(nn.Module):
+    """Strides 4 and 8, which place the outlines that a ViT's patches blur."""
+
+    def __init__(self, source: str, pretrained: bool) -> None:
+        super().__init__()
+        self.model, self.name = create_model(source, pretrained)
+        levels = dict(enumerate(getattr(self.model, "feature_info", [])))
+        self.taps = [index for index, level in levels.items() if level["reduction"] in (4, 8)]
+        if len(self.taps) != 2:
+            raise GroundshiftError(f"{self.name} has no features at strides 4 and 8. Use a CNN such as resnet18.")
+        self.channels = [levels[tap]["num_chs"] for tap in self.taps]
+        self.model.prune_intermediate_layers(self.taps, prune_norm=True)
+        self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
+        self.requires_grad_(False).eval()
+
+    def forward(self, dates: Tensor) -> list[Tensor]:
+        dates = self.normalise(F.pad(dates, (0, -dates.shape[3] % 8, 0, -dates.shape[2] % 8), mode="replicate"))
+        dates = dates.contiguous(memory_format=torch.channels_last)
+        maps = self.model.forward_intermediates(dates, indices=self.taps, stop_early=True, intermediates_only=True)
+        return [level.float() for level in maps]
+
+
+def distance(features: Tensor) -> Tensor:
+    """`(h, w)`: 0 where the dates look alike."""
+    return 1 - F.cosine_similarity(features[0], features[1], dim=0)

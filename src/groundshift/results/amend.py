@@ -1,0 +1,44 @@
+"""Rewriting a finished result after a person's decisions or answers, without mapping again."""
+
+import shutil
+from collections.abc import Iterator
+
+import rasterio
+
+from groundshift.files import claimed
+from groundshift.imagery.pair import Pair
+from groundshift.results.checks.samples import with_checks
+from groundshift.results.folder import publish, stage_result
+from groundshift.results.names import AUTOMATIC, CHANGE, CONFIDENCE, UNFINISHED
+from groundshift.results.products import Plan
+from groundshift.results.rasters import Piece
+from groundshift.results.report.page import write_report
+from groundshift.results.result import Result
+from groundshift.results.summary import write_summary
+
+
+def apply_answers(result: Result, pair: Pair) -> Result:
+    with claimed(result.folder):
+        summary = with_checks(Result(result.folder).summary, result.folder)
+        write_report(result.folder, summary, pair)
+        write_summary(result.folder, summary)
+    return Result(result.folder)
+
+
+def apply_decisions(result: Result, pair: Pair, plan: Plan) -> Result:
+    with claimed(result.folder):
+        shutil.rmtree(result.folder / UNFINISHED, ignore_errors=True)  # a stopped run's model is not this map's
+        summary = Result(result.folder).summary
+        rewritten = ("format_version", "classes", "not_observed", "grid", "created")
+        provenance = {key: value for key, value in summary.items() if key not in rewritten}
+        stage_result(result.folder, pair, summary["manual"]["automatic_classes"], _automatic(result), plan, provenance)
+        return publish(result.folder)
+
+
+def _automatic(result: Result) -> Iterator[Piece]:
+    kept = (result.folder / AUTOMATIC).exists()
+    paths = [result.folder / (AUTOMATIC if kept else name) for name in (CHANGE, CONFIDENCE)]
+    with rasterio.open(paths[0]) as change, rasterio.open(paths[1]) as confidence:
+        for window in result.grid.blocks(1024):
+            place = rasterio.windows.Window.from_slices(*window)
+            yield window, change.read(1, window=place), confidence.read(1 + kept, window=place)

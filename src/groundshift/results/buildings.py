@@ -1,0 +1,118 @@
+"""Each building's class, from the pixels inside its footprint."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from groundshift.classes import NOT_OBSERVED_NAME, UNCHANGED
+from groundshift.errors import GroundshiftError
+from groundshift.files import write_csv
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.shift import Shift
+from groundshift.imagery.vectors import Shapes, polygon_parts, read_areas, vector_fingerprint
+from groundshift.results.decisions import Decisions
+from groundshift.results.layers import append_layer
+from groundshift.results.names import BUILDINGS, BUILDINGS_TABLE
+from groundshift.results.tally import Tally, tally
+
+CHANGED_SHARE = 1 / 3  # under a half: damage is often partial, and footprints seldom fit exactly
+_OBSERVED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Buildings:
+    shapes: Shapes  # in the map's pixels
+    values: NDArray[np.intp]  # one past the last class is "not observed"
+
+
+class Footprints:
+    def __init__(self, path: Path, grid: Grid, fit_after: bool) -> None:
+        self._layer, self._fit_after = read_areas(path), fit_after
+        self._shapes = self._layer.on(grid)
+        for index in np.flatnonzero(shapely.get_type_id(self._shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+            self._shapes[index] = shapely.MultiPolygon(list(polygon_parts(self._shapes[index])))
+        self._shapes[shapely.area(self._shapes) == 0] = shapely.Polygon()
+        on_map = shapely.intersects(self._shapes, shapely.box(0, 0, grid.width, grid.height))
+        if not on_map.any():
+            raise GroundshiftError(f"Every footprint in {path} lies outside the map. Check its coordinate system.")
+        self.warnings = []
+        if off := int((~on_map).sum()):
+            self.warnings.append(
+                f"{path.name}: {off:,} of {len(on_map):,} footprints lie outside the map or have no outline. "
+                "They count as not observed."
+            )
+
+    def describe(self) -> dict[str, Any]:
+        path = self._layer.path
+        return {"name": path.name, "sha256": vector_fingerprint(path), "fit": "after" if self._fit_after else "before"}
+
+    def assess(
+        self,
+        stage: Path,
+        rasters: tuple[Path, Path],
+        grid: Grid,
+        shift: Shift,
+        classes: Sequence[str],
+        manual: Decisions,
+    ) -> Buildings:
+        """Writes the layer and its table."""
+        shapes = self._shapes
+        if shift.moves and not self._fit_after:
+            shapes = shapely.make_valid(
+                shapely.transform(shapes, lambda at: at - shift.at(*at.T).T), method="structure"
+            )
+        totals = tally(shapes, rasters, grid, len(classes), "Assessing buildings")
+        # The part beyond the map's edge was not observed either.
+        on_map = shapely.area(shapely.clip_by_rect(shapes, 0, 0, grid.width, grid.height)) / shapely.area(shapes).clip(
+            1e-9
+        )
+        values, figures = _judge(totals, on_map)
+        own = {
+            "number": np.arange(1, len(shapes) + 1),
+            "class": np.array([*classes, NOT_OBSERVED_NAME], object)[values],
+            **figures,
+            "source": manual.sources(shapes),
+        }
+        columns, taken = dict(own), {*own, "fid", "geom"}
+        for name, cells in self._layer.columns.items():
+            while name.casefold() in taken:
+                name = f"input_{name}"
+            taken.add(name.casefold())
+            columns[name] = (
+                cells if cells.dtype != object else np.array([c if c is None else str(c) for c in cells], object)
+            )
+        append_layer(stage / BUILDINGS, "buildings", "MultiPolygon", shapes, columns, grid)
+        rows = (
+            dict(zip(columns, row, strict=True))
+            for row in zip(*(each.tolist() for each in columns.values()), strict=True)
+        )
+        write_csv(stage / BUILDINGS_TABLE, list(columns), rows)
+        return Buildings(shapes, values)
+
+
+def _judge(totals: Tally, on_map: NDArray[np.float64]) -> tuple[NDArray[np.intp], dict[str, NDArray[Any]]]:
+    seen, unobserved = totals.pixels[:, :-1], totals.pixels.shape[1] - 1
+    observed = seen.sum(1)
+    observed_share = on_map * observed / totals.pixels.sum(1).clip(1)
+    changed_share = (observed - seen[:, UNCHANGED]) / observed.clip(1)
+    changed = changed_share >= CHANGED_SHARE
+    values = np.where(changed, seen[:, 1:].argmax(1) + 1, UNCHANGED)
+    # A glimpse cannot show that a building is intact, but enough damage counts whatever the rest looks like.
+    known = (observed_share >= _OBSERVED_SHARE) | (changed_share * observed_share >= CHANGED_SHARE)
+    agreeing = np.arange(unobserved) == values[:, None]
+    support = np.where(agreeing, totals.confidence[:, :-1], 100 * seen - totals.confidence[:, :-1]).sum(1)
+    return np.where(known, values, unobserved), {
+        "changed_share": np.where(observed > 0, changed_share.round(3), np.nan),
+        "observed_share": observed_share.round(3),
+        "confidence": np.where(known, (support / observed.clip(1)).round(1), np.nan),
+    }
+
+
+def count_buildings(values: NDArray[np.intp], classes: Sequence[str]) -> dict[str, int]:
+    counts = np.bincount(values, minlength=len(classes) + 1).tolist()
+    return dict(zip([*classes, NOT_OBSERVED_NAME], counts, strict=True))

@@ -1,0 +1,53 @@
+"""Imagery and the map as pictures, for the report and the review app."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from groundshift.classes import UNCHANGED, UNKNOWN, class_colour
+from groundshift.tiling import Window, intersection, relative
+
+_VEIL = *class_colour(UNKNOWN), 190
+
+
+def read_map(path: Path, window: Window, step: int = 1) -> NDArray[np.uint8]:
+    """`window` counts cells of `step` pixels. Beyond the map's edge, it is 0."""
+    classes = np.zeros([side.stop - side.start for side in window], np.uint8)
+    with rasterio.open(path) as raster:
+        rows, columns = (slice(0, -(-side // step)) for side in raster.shape)
+        if inside := intersection(window, (rows, columns)):
+            pixels = [
+                (side.start * step, min(side.stop * step, end)) for side, end in zip(inside, raster.shape, strict=True)
+            ]
+            part = classes[relative(inside, window)]
+            part[:] = raster.read(1, window=tuple(pixels), out_shape=part.shape)
+    return classes
+
+
+def overlay_png(classes: NDArray[np.uint8], fill: int, margin: int = 0) -> bytes:
+    """Solid outlines round a fill of that opacity, out of 255, so that the ground shows through.
+
+    The `margin` is cut off: it only tells where an outline runs along the edge.
+    """
+    inner = (ndimage.minimum_filter(classes, 3) == ndimage.maximum_filter(classes, 3)) & (classes != UNCHANGED)
+    # One palette holds each class twice: the outline, and 128 places on, the fill.
+    colours = [(*class_colour(index % 128), fill if index > 128 else 255 * bool(index)) for index in range(UNKNOWN)]
+    picture = Image.fromarray(np.where(inner, classes | 128, classes))
+    picture = picture.crop((margin, margin, picture.width - margin, picture.height - margin))
+    picture.putpalette(np.array([*colours, _VEIL], np.uint8).tobytes(), "RGBA")
+    return _encoded(picture, "PNG", compress_level=3)
+
+
+def photo_jpeg(image: NDArray[np.uint8]) -> bytes:
+    return _encoded(Image.fromarray(image.transpose(1, 2, 0)), "JPEG", quality=82)
+
+
+def _encoded(picture: Image.Image, kind: str, **options: Any) -> bytes:
+    picture.save(file := BytesIO(), kind, **options)
+    return file.getvalue()

@@ -1,0 +1,58 @@
+"""What is made from the map, besides the rasters."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from groundshift.errors import GroundshiftError
+from groundshift.imagery.grid import Grid
+from groundshift.results.buildings import Footprints
+from groundshift.results.specks import default_min_area
+from groundshift.results.zones import Zones
+
+
+@dataclass(frozen=True)
+class Products:
+    min_area: float | None = None
+    footprints: str | None = None
+    footprints_fit_after: bool = False
+    zones: str | None = None
+    zone_column: str | None = None
+    credit: str | None = None  # for the imagery
+    imagery: bool = True  # in the report
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`Products` with their files read, so that a mistake shows before the mapping."""
+
+    min_area: float
+    footprints: Footprints | None
+    zones: Zones | None
+    credit: str | None
+    imagery: bool
+
+    @classmethod
+    def open(cls, products: Products, grid: Grid) -> "Plan":
+        if (products.zone_column and not products.zones) or (products.footprints_fit_after and not products.footprints):
+            raise GroundshiftError("--zone-column needs --zones, and --footprints-fit-after needs --footprints.")
+        return cls(
+            default_min_area(grid) if products.min_area is None else products.min_area,
+            Footprints(Path(products.footprints), grid, products.footprints_fit_after) if products.footprints else None,
+            Zones(Path(products.zones), grid, products.zone_column) if products.zones else None,
+            products.credit,
+            products.imagery,
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.footprints.warnings if self.footprints else []
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "min_area": self.min_area,
+            "footprints": self.footprints and self.footprints.describe(),
+            "zones": self.zones and self.zones.describe(),
+            "credit": self.credit,
+            "imagery": self.imagery,
+        }

@@ -1,0 +1,102 @@
+"""The report's pictures: the whole scene, and close-ups."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from groundshift.imagery.pair import Pair
+from groundshift.results.layers import read_layer
+from groundshift.results.names import CHANGE, POLYGONS, SUGGESTIONS
+from groundshift.results.overlay import overlay_png, photo_jpeg, read_map
+from groundshift.results.report.wording import coordinates, length
+from groundshift.tiling import Window
+
+_OVERVIEW_PIXELS = 2200**2
+_LONGEST_SIDE = 8000
+_CLOSE_UP_SIDES = 96, 400  # px
+_LARGEST, _LEAST_CERTAIN = 6, 3
+
+
+@dataclass(frozen=True)
+class Figure:
+    width: int
+    height: int
+    overlay: str  # each a data URL
+    before: str | None
+    after: str | None
+    metres_per_pixel: float | None
+    place: str
+    about: dict[str, Any]
+
+    @property
+    def scale_bar(self) -> tuple[float, str] | None:
+        """Its width in percent, and its label."""
+        if not self.metres_per_pixel:
+            return None
+        most = self.metres_per_pixel * self.width / 4
+        metres = max(
+            step * 10 ** floor(log10(most)) for step in (1, 2, 5) if step * 10 ** floor(log10(most)) <= most * 1.001
+        )
+        return round(25 * metres / most, 2), length(metres)
+
+
+def overview(folder: Path, pair: Pair, imagery: bool) -> Figure:
+    grid = pair.grid
+    step = max(ceil((grid.height * grid.width / _OVERVIEW_PIXELS) ** 0.5), ceil(max(grid.shape) / _LONGEST_SIDE))
+    window = slice(0, ceil(grid.height / step)), slice(0, ceil(grid.width / step))
+    corners = grid.degrees(np.array([0, 1, 0, 1]) * grid.width, np.array([0, 0, 1, 1]) * grid.height)
+    # Reading a large scene once more would take as long as mapping it.
+    dates = None if not imagery else pair.thumbnails if step > 2 else pair.picture(window, step)
+    return _figure(folder, pair, window, step, dates, 110, {"corners": corners and np.transpose(corners).tolist()})
+
+
+def largest_changes(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
+    """The largest of each class first, so that a common class does not crowd out the others."""
+    ranked = "SELECT *, ROW_NUMBER() OVER (PARTITION BY value ORDER BY pixels DESC) AS turn FROM changes"
+    sql = f"SELECT geom, class, pixels, area_m2, confidence FROM ({ranked}) ORDER BY turn, pixels DESC LIMIT {_LARGEST}"
+    shapes, table = read_layer(folder / POLYGONS, pair.grid, sql=sql)
+    rows = [{name: cells.tolist()[index] for name, cells in table.items()} for index in range(len(shapes))]
+    return [_close_up(folder, pair, imagery, shape, row) for shape, row in zip(shapes, rows, strict=True)]
+
+
+def least_certain(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
+    shapes, _ = read_layer(folder / SUGGESTIONS, pair.grid, max_features=_LEAST_CERTAIN)
+    return [_close_up(folder, pair, imagery, shape, {}) for shape in shapes]
+
+
+def _close_up(folder: Path, pair: Pair, imagery: bool, shape: shapely.Geometry, about: dict[str, Any]) -> Figure:
+    left, top, right, bottom = shape.bounds
+    side = max(
+        1.5 * max(right - left, bottom - top), _CLOSE_UP_SIDES[0] * (2 if (pair.grid.pixel_size_m or 0) < 2 else 1)
+    )
+    side = min(side, max(pair.grid.shape), 2400)  # of a huge region, a part
+    step = ceil(side / _CLOSE_UP_SIDES[1])
+    centre = shape.point_on_surface() if side < right - left or side < bottom - top else shape.envelope.centroid
+    rows, columns = (
+        slice(start := int(max(0, min(at - side / 2, end - side)) / step), start + ceil(side / step))
+        for at, end in zip((centre.y, centre.x), pair.grid.shape, strict=True)
+    )
+    return _figure(
+        folder, pair, (rows, columns), step, pair.picture((rows, columns), step) if imagery else None, 0, about
+    )
+
+
+def _figure(
+    folder: Path, pair: Pair, window: Window, step: int, dates: Any, fill: int, about: dict[str, Any]
+) -> Figure:
+    classes, sides = read_map(folder / CHANGE, window, step), pair.grid.pixel_sides_m
+    before, after = (_data_url(photo_jpeg(date), "jpeg") for date in dates) if dates else (None, None)
+    row, column = (step * (side.start + side.stop) / 2 for side in window)
+    degrees = pair.grid.degrees(column, row)
+    place = coordinates(*degrees) if degrees else f"column {column:,.0f}, row {row:,.0f}"
+    overlay = _data_url(overlay_png(classes, fill if dates else 200), "png")
+    return Figure(classes.shape[1], classes.shape[0], overlay, before, after, sides and sides[0] * step, place, about)
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"

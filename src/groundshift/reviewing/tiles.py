@@ -1,0 +1,33 @@
+"""Map tiles, cut on demand. At level `n`, a tile's pixel spans 2**n of the map's."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from groundshift.imagery.pair import Pair
+from groundshift.results.overlay import photo_jpeg
+from groundshift.tiling import Window
+
+SIDE = 256
+_COARSEST_READ = 8  # a coarser tile would read much of the scene, so it comes from the survey
+
+
+def tile_window(row: int, column: int) -> Window:
+    return slice(row * SIDE, (row + 1) * SIDE), slice(column * SIDE, (column + 1) * SIDE)
+
+
+class ImageTiles:
+    def __init__(self, pair: Pair) -> None:
+        self._pair = pair
+        self.both_dates = lru_cache(maxsize=1024)(self._both_dates)
+
+    def _both_dates(self, level: int, row: int, column: int) -> tuple[bytes, ...]:
+        pair, step, window = self._pair, 2**level, tile_window(row, column)
+        if step <= _COARSEST_READ:
+            return tuple(map(photo_jpeg, pair.picture(window, step)))
+        rows, columns = (
+            ((np.arange(side.start, side.stop) + 0.5) * step * own / whole).astype(int).clip(0, own)
+            for side, own, whole in zip(window, pair.thumbnails[0].shape[1:], pair.grid.shape, strict=True)
+        )
+        bordered = (np.pad(image, ((0, 0), (0, 1), (0, 1)), constant_values=244) for image in pair.thumbnails)
+        return tuple(photo_jpeg(image[:, rows][:, :, columns]) for image in bordered)

@@ -1,0 +1,133 @@
+"""One result under review: what the page may read, and what it may ask for."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from groundshift.classes import class_key
+from groundshift.detection.request import Request
+from groundshift.detection.run import run_request
+from groundshift.errors import GroundshiftError
+from groundshift.files import claimed
+from groundshift.imagery.corrections import correct
+from groundshift.imagery.inputs import open_inputs
+from groundshift.imagery.pair import Pair
+from groundshift.results.amend import apply_answers, apply_decisions
+from groundshift.results.checks.samples import Sample, current_sample, new_sample, with_checks
+from groundshift.results.decisions import Decisions, scene_key
+from groundshift.results.layers import read_layer
+from groundshift.results.names import BUILDINGS, POLYGONS, REVIEW
+from groundshift.results.products import Plan
+from groundshift.results.result import Result
+from groundshift.reviewing.drawn import DrawnLabels
+from groundshift.reviewing.jobs import Jobs
+from groundshift.stretch import Look
+from groundshift.terminal import say
+
+UPDATING, DECIDING, REPORTING = "Updating the map", "Applying your decisions", "Updating the report"
+
+
+class Workspace:
+    def __init__(self, result: Result, request: Request, pair: Pair, points: int) -> None:
+        self.result, self.request, self.pair, self._points = result, request, pair, points
+        self.folder, self._scene = result.folder, scene_key(result.summary["inputs"])
+        given = Path(request.method.labels) if request.method.labels else None
+        self.drawn = DrawnLabels(self.folder, self._scene, pair.grid, given, request.method.class_column)
+        self.jobs = Jobs()
+        self.editing = threading.Lock()  # round each change to the person's files
+
+    def catch_up(self) -> None:
+        """After a stop that came between saving an edit and rewriting the result."""
+        summary = self.result.summary
+        if self.decisions().describe()["sha256"] != summary["manual"]["sha256"]:
+            self._ask_to_apply_decisions()
+        elif with_checks(summary, self.folder) != summary:
+            self._ask_to_apply_answers()
+
+    def update_map(self) -> None:
+        def update() -> None:
+            method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
+            # Edits go on meanwhile, so the run reads the labels once, as it starts.
+            self.result = run_request(replace(self.request, method=method), self.folder, overwrite=True)
+
+        self.drawn.save(self.drawn.labels())
+        self.jobs.ask(UPDATING, update)
+
+    def decisions(self) -> Decisions:
+        return Decisions(self.folder, self._scene, self.pair.grid)
+
+    def found_at(self, x: float, y: float) -> dict[str, tuple[str, shapely.Geometry]]:
+        """The class and outline of the building and of the changed region there, if any."""
+        found, grid = {}, self.pair.grid
+        around = shapely.transform(shapely.Point(x, y).buffer(1), grid.place, interleaved=False).bounds
+        for kind, name in (("building", BUILDINGS), ("region", POLYGONS)):
+            if (self.folder / name).exists():
+                shapes, table = read_layer(self.folder / name, grid, bbox=around, columns=["class"])
+                if (hits := shapely.intersects_xy(shapes, x, y)).any():
+                    found[kind] = table["class"][hits][0], shapes[hits][0]
+        return found
+
+    def decide(self, x: float, y: float, kind: str, name: str) -> None:
+        if kind not in (found := self.found_at(x, y)) or not class_key(name):
+            raise GroundshiftError(f"There is no {kind} at that place any more. Click it again.")
+        self.decisions().add(found[kind][1], kind, found[kind][0], name)
+        self._ask_to_apply_decisions()
+
+    def withdraw(self, index: int) -> None:
+        if not 0 <= index < len((decisions := self.decisions()).entries):
+            raise GroundshiftError("That decision has been withdrawn already.")
+        decisions.remove(index)
+        self._ask_to_apply_decisions()
+
+    def sample(self) -> Sample | None:
+        return current_sample(self.folder, self.result.summary)
+
+    def draw_sample(self) -> None:
+        if set(self.jobs.pending()) - {REPORTING}:
+            raise GroundshiftError("The map is being updated. Draw the sample once that is done.")
+        if not self.sample():
+            new_sample(self.result, self._points)
+            self._ask_to_apply_answers()
+
+    def answer(self, point: str, answer: str) -> None:
+        sample = self.sample()
+        if not sample or answer not in sample.choices or all(each["id"] != point for each in sample.points):
+            raise GroundshiftError("The map has changed since that point was drawn. Draw a sample for the new map.")
+        sample.record({point: answer})
+        self._ask_to_apply_answers()
+
+    def _ask_to_apply_decisions(self) -> None:
+        def job() -> None:
+            self.result = apply_decisions(self.result, self.pair, Plan.open(self.request.products, self.pair.grid))
+
+        self.jobs.ask(DECIDING, job)
+
+    def _ask_to_apply_answers(self) -> None:
+        def job() -> None:
+            self.result = apply_answers(self.result, self.pair)
+
+        self.jobs.ask(REPORTING, job)
+
+
+@contextmanager
+def open_workspace(result: Result, request: Request, points: int) -> Iterator[Workspace]:
+    remedy = "If an image has moved, or its address needs credentials, give it with --before or --after."
+    with claimed(result.folder / REVIEW), tempfile.TemporaryDirectory() as scratch, ExitStack() as files:
+        try:
+            inputs = files.enter_context(open_inputs(request.before, request.after, request.options, Path(scratch)))
+        except GroundshiftError as error:
+            raise GroundshiftError(f"{error} {remedy}") from error
+        described: dict[str, Any] = inputs.describe()
+        if scene_key(described) != scene_key(result.summary["inputs"]) or inputs.grid.shape != result.grid.shape:
+            raise GroundshiftError(f"The inputs are not those that {result.folder} was made from. {remedy}")
+        workspace = Workspace(result, request, correct(inputs, Look()), points)
+        yield workspace
+        if pending := workspace.jobs.pending():
+            say(f"{pending[0]} first. Your work is saved, so Ctrl-C is safe.")
+            workspace.jobs.finish()

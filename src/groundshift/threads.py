@@ -1,0 +1,34 @@
+"""Work on several cores. NumPy, GDAL and the networks' runtimes all release Python's lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Answer = TypeVar("Answer")
+_MOST_THREADS = 8  # each holds a tile's working memory
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usual_threads() -> int:
+    return min(cores(), _MOST_THREADS)
+
+
+def in_order(task: Callable[[Any], Answer], items: Iterable[Any], threads: int = 0) -> Iterator[Answer]:
+    """Unlike `Executor.map`, it works only a little ahead, so memory does not follow the number of items."""
+    threads = threads or usual_threads()
+    pool = ThreadPoolExecutor(threads)
+    ahead: deque[Future[Answer]] = deque()
+    try:
+        for item in items:
+            ahead.append(pool.submit(task, item))
+            if len(ahead) > 2 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,24 @@
+"""All that one training run works from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from groundshift.datasets.dataset import Dataset
+from groundshift.datasets.layouts import Sample
+from groundshift.models.card import ModelCard
+from groundshift.training.crops import Crops
+from groundshift.training.recipe import Recipe
+from groundshift.training.schedule import Budget
+from groundshift.training.teacher import Teacher
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: Dataset
+    crops: Crops
+    validation: Sequence[Sample]
+    recipe: Recipe
+    budget: Budget
+    card: ModelCard
+    seed: int
+    teacher: Teacher | None = None

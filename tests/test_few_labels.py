@@ -1,0 +1,140 @@
+"""`detect --labels`. The backbones are random here, so colour does the work."""
+
+import shutil
+
+import geopandas
+import numpy as np
+import pytest
+import torch
+from helpers import CLASSES, planted_pair, save_geotiff
+from safetensors.torch import load_file
+from scenes import BUILT, GROUND, LABELS, TRUTH, build_on, ground, iou, said, save_boxes, save_labels
+from scipy import ndimage
+
+import groundshift
+from groundshift import GroundshiftError
+from groundshift.detection import store
+from groundshift.detection.learning import adapt
+from groundshift.detection.learning import detector as learning
+
+
+@pytest.fixture
+def taught(tmp_path):
+    def run(before, after, labels, folder="out", **options):
+        dates = save_geotiff(tmp_path / "a.tif", before), save_geotiff(tmp_path / "b.tif", after)
+        path = tmp_path / "labels.geojson"
+        return groundshift.detect(*dates, tmp_path / folder, labels=save_labels(path, labels), **options)
+
+    return run
+
+
+def test_it_finds_what_was_not_labelled_and_its_model_maps_the_next_scene(taught, tmp_path):
+    result = taught(GROUND, BUILT, LABELS)
+    assert result.classes == ["unchanged", "new roof"] and iou(result.read_change() == 1, TRUTH) > 0.85
+    accuracy = result.summary["held_out"]
+    assert [(row["held_out"], row["right"]) for row in accuracy["classes"]] == [(4, 4), (2, 2)]
+    assert "optimistic" in accuracy["caveat"]
+
+    model = result.folder / "model"
+    again = groundshift.detect(tmp_path / "a.tif", tmp_path / "b.tif", tmp_path / "again", model=model)
+    assert np.array_equal(again.read_confidence(), result.read_confidence())
+    other = ground(seed=5)
+    dates = (
+        save_geotiff(tmp_path / "c.tif", other * np.uint16(40)),
+        save_geotiff(tmp_path / "d.tif", build_on(other)[0]),
+    )
+    assert iou(groundshift.detect(*dates, tmp_path / "next", model=model).read_change() == 1, TRUTH) > 0.8
+    with pytest.raises(GroundshiftError, match="learned from polygons"):
+        groundshift.export(model, tmp_path / "model.onnx")
+    with pytest.raises(GroundshiftError, match="is an input"):
+        taught(GROUND, BUILT, LABELS, model=model, overwrite=True)
+
+    renamed = [(name.replace("new roof", "tent"), box) for name, box in LABELS]
+    adapted = taught(GROUND, BUILT, renamed, "adapted", model=model)
+    assert adapted.classes == ["unchanged", "tent"] and iou(adapted.read_change() == 1, TRUTH) > 0.85
+
+
+def test_cloud_a_single_polygon_a_conflict_and_a_hidden_label(taught, tmp_path):
+    after = BUILT.copy()
+    after[10:40, 120:160] = after[215:250, 150:190] = 235
+    after[100:130, 10:40] = 20, 20, 240
+    more = [("not observed", (122, 12, 158, 38)), ("tent", (10, 100, 40, 130)), ("unchanged", (75, 70, 100, 95))]
+    mask = save_boxes(tmp_path / "mask.gpkg", [(275, 95, 320, 130)])
+    result = taught(GROUND, after, LABELS + more, mask=mask)
+    mapped = result.read_change()
+    assert result.classes == ["unchanged", "new roof", "tent"] and (mapped[102:128, 12:38] == 2).all()
+    assert (mapped[218:247, 153:187] == 255).all() and (result.read_confidence()[mapped == 255] == 255).all()
+    tent = result.summary["held_out"]["classes"][2]
+    assert (tent["labels"], tent["held_out"], tent["f1"]) == (1, 0, None)
+    assert said(result, "overlaps with another class in 2 labels: 1 (new roof), 9 (unchanged)")
+    assert said(result, "only cloud, mask or gap in label 6")
+
+
+def test_polygons_well_inside_a_large_change_do_not_shrink_it(taught):
+    after, field = GROUND.copy(), np.zeros(GROUND.shape[:2], bool)
+    field[:, :150] = True
+    after[field] = ground(seed=3)[field] // [2, 1, 2]
+    labels = [("flood", (left, top, left + 20, top + 20)) for left, top in ((20, 30), (90, 100), (40, 200))]
+    labels += [("unchanged", (left, top, left + 20, top + 20)) for left, top in ((200, 30), (280, 120), (220, 210))]
+    assert iou(taught(GROUND, after, labels).read_change() == 1, field) > 0.9
+
+
+def test_a_change_in_the_near_infrared_alone(taught, dates, tmp_path):
+    before = np.dstack([GROUND, ground(seed=2)[..., 0]])
+    after = before.copy()
+    after[TRUTH, 3] //= 4
+    result = taught(before, after, LABELS)
+    assert iou(result.read_change() == 1, TRUTH) > 0.8
+    with pytest.raises(GroundshiftError, match="learned from 4 bands, and these images share 3"):
+        groundshift.detect(*dates, tmp_path / "next", model=result.folder / "model")
+
+
+@pytest.mark.parametrize(
+    ("box", "message"), [((900, 0, 950, 50), "'tent'.*outside the map"), ((8, 205, 20, 215), "'tent'.*another class")]
+)
+def test_a_class_without_a_usable_pixel_is_refused(taught, tmp_path, box, message):
+    with pytest.raises(GroundshiftError, match=message):
+        taught(GROUND, BUILT, [*LABELS, ("tent", box)])
+    assert not list((tmp_path / "out").glob("[!.]*"))
+
+
+def test_a_stopped_run_does_not_learn_again_unless_the_labels_changed(taught, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store.TileStore, "put", stop)
+        taught(GROUND, BUILT, LABELS)
+    monkeypatch.setattr(learning, "fit_head", stop)
+    assert iou(taught(GROUND, BUILT, LABELS).read_change() == 1, TRUTH) > 0.85
+    with pytest.raises(KeyboardInterrupt):
+        taught(GROUND, BUILT, LABELS[1:], overwrite=True)
+
+
+def test_adapting_tripath_dino_swaps_its_classes_and_spares_its_backbones(taught, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapt, "_CROP", 96)
+    before, after, mask = planted_pair(7, 128, 192)
+    labels = [("unchanged", (left, 63, left + 20, 64)) for left in (10, 100)]
+    for value, name in ((1, "tarpaulin"), (2, CLASSES[1])):  # the model's red roof must now mean blue
+        boxes = ndimage.find_objects(ndimage.label(mask == value)[0])[:4]
+        labels += [(name, (across.start, down.start, across.stop, down.stop)) for down, across in boxes]
+    result = taught(before, after, labels, model=trained)
+    assert result.classes == ["unchanged", "red roof", "tarpaulin"] and said(result, "To keep the model's blue tent")
+    assert iou(result.read_change() == 1, mask == 2) > 0.7 and iou(result.read_change() == 2, mask == 1) > 0.7
+    assert [row["held_out"] for row in result.summary["held_out"]["classes"]] == [1, 1, 1]
+
+    old, new = (load_file(folder / "model.safetensors") for folder in (trained.folder, result.folder / "model"))
+    altered = [name for name in old if not torch.equal(old[name], new[name])]
+    inner = [name for name in altered if name.startswith(("backbone.", "detail.encoder."))]
+    assert inner and all(name.endswith((".up", ".down")) or ".adapter." in name for name in inner)
+
+    shutil.copytree(trained.folder, tmp_path / "mine/model")
+    with pytest.raises(GroundshiftError, match="holds a trained model"):
+        taught(before, after, labels, "mine", overwrite=True)
+
+
+def test_suggestions_lie_where_the_map_is_unsure(mapped):
+    after = BUILT.copy()
+    after[192:224, 32:64, 2] += 45
+    places = geopandas.read_file(mapped(GROUND, after).folder / "suggestions.gpkg")
+    assert places.total_bounds.tolist() == [500_016, 3_499_888, 500_032, 3_499_904]

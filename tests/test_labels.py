@@ -1,0 +1,116 @@
+"""Label files as people make them."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+import shapely
+from helpers import UTM
+from rasterio.crs import CRS
+from scenes import LABELS, save_labels
+
+from groundshift import GroundshiftError
+from groundshift.datasets import labels as label_files
+from groundshift.datasets.labels import Labels
+from groundshift.imagery.coverage import Coverage
+from groundshift.imagery.grid import Grid
+
+GRID = Grid(256, 320, UTM["transform"], CRS.from_user_input(UTM["crs"]))
+
+
+def painted(path, column=None):
+    """The classes, each pixel's value, and the warnings."""
+    labels = Labels(path, column)
+    placed, values = labels.place(GRID), np.full(GRID.shape, 255)
+    for index, place, mask in Coverage(placed.shapes).within(GRID.blocks(512)[0]):
+        values[place][mask] = placed.values[index]
+    return labels.classes, values.tolist(), labels.warnings
+
+
+@pytest.fixture
+def clean(tmp_path):
+    classes, values, warnings = found = painted(save_labels(tmp_path / "clean.gpkg", LABELS, UTM["crs"]))
+    assert (classes, warnings) == (("unchanged", "new roof"), [])
+    assert (np.equal(values, 1).sum(), np.equal(values, 0).sum()) == (2 * 30 * 36, 4 * 25**2)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.geojson", {}),
+        ("a.gpkg", {"crs": "EPSG:3857", "column": "Class"}),
+        ("a.shp", {"crs": "EPSG:32637", "column": "CLASS"}),
+        ("a.kml", {"driver": "LIBKML"}),
+        ("a.kml", {"driver": "KML", "column": "Name"}),
+    ],
+)
+def test_formats_systems_and_columns(tmp_path, clean, name, options):
+    assert painted(save_labels(tmp_path / name, LABELS, **options)) == clean
+
+
+def test_a_zipped_folder_and_a_named_column(tmp_path, clean):
+    save_labels(tmp_path / "a.shp", LABELS, column="kind")
+    with zipfile.ZipFile(tmp_path / "labels.zip", "w") as archive:
+        for path in tmp_path.glob("a.*"):
+            archive.write(path, f"my labels/{path.name}")
+    assert painted(tmp_path / "labels.zip", "Kind") == clean
+    with pytest.raises(GroundshiftError, match=r"no column 'class'; it has: kind.*--class-column"):
+        Labels(tmp_path / "labels.zip")
+
+
+def test_spellings_and_order_do_not_matter(tmp_path, clean):
+    names = ["New Roof ", "new roof", "No change", "UNCHANGED", "no_change", " unchanged\N{NO-BREAK SPACE}"]
+    labels = [(name, box) for name, (_, box) in zip(names, LABELS, strict=True)]
+    assert painted(save_labels(tmp_path / "a.geojson", labels[::-1])) == clean
+
+
+def test_accents_scripts_and_numbers(tmp_path):
+    names = ["de\N{COMBINING ACUTE ACCENT}truit", "DÉTRUIT", "مخيم", "倒壊", "Not observed", "unchanged"]
+    labels = [(name, box) for name, (_, box) in zip(names, LABELS, strict=True)]
+    assert Labels(save_labels(tmp_path / "a.shp", labels)).classes == (
+        "unchanged",
+        "détruit",
+        "مخيم",
+        "倒壊",
+        "not observed",
+    )
+    numbered = [(value, box) for value, (_, box) in zip([2, 1, 0, 0, None, 0], LABELS, strict=True)]
+    assert Labels(save_labels(tmp_path / "b.gpkg", numbered)).classes == ("unchanged", "1", "2")
+
+
+def test_points_and_awkward_shapes_in_two_layers(tmp_path):
+    bow_tie = shapely.Polygon([(0, 0), (20, 20), (20, 0), (0, 20)])
+    parts = shapely.MultiPolygon([shapely.box(30, 0, 40, 10), shapely.box(50, 0, 60, 10)])
+    save_labels(tmp_path / "a.gpkg", [("a", bow_tie), ("b", parts), ("c", (70.1, 0.1, 70.3, 0.3))], layer="areas")
+    save_labels(tmp_path / "a.gpkg", [("unchanged", shapely.Point(100, 100))], layer="points")
+    _, values, warnings = painted(tmp_path / "a.gpkg")
+    assert np.bincount(np.ravel(values))[:4] == pytest.approx([30, 200, 200, 1], rel=0.12) and not warnings
+
+
+def test_unusable_labels_are_named(tmp_path, clean):
+    line = shapely.LineString([(0, 0), (9, 9)])
+    odd = [("new roof", (900, 0, 950, 9)), (None, (0, 0, 9, 9)), ("new roof", line), ("new roof", shapely.Polygon())]
+    path = save_labels(tmp_path / "a.geojson", LABELS + odd)
+    content = json.loads(path.read_text())
+    content["features"].append({"type": "Feature", "properties": {}, "geometry": None})  # an empty row
+    path.write_text(json.dumps(content), "utf-8-sig")
+    *same, warnings = painted(path)
+    assert same == list(clean[:2])
+    assert ["label 8" in warnings[0], "9 (new roof), 10" in warnings[1], "label 7" in warnings[2]] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (LABELS[:2], "no example of unchanged ground"),
+        (LABELS[2:], "no example of change"),
+        ([(name, (9000, 0, 9050, 9)) for name, _ in LABELS], "Every label.*outside"),
+        (LABELS * 2, "limit of 10"),
+    ],
+)
+def test_refusals(tmp_path, monkeypatch, labels, message):
+    monkeypatch.setattr(label_files, "MAX_LABELS", 10)
+    with pytest.raises(GroundshiftError, match=message):
+        painted(save_labels(tmp_path / "a.gpkg", labels))

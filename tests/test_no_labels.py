@@ -1,0 +1,78 @@
+"""`detect` with neither labels nor a model."""
+
+import numpy as np
+import pytest
+from helpers import SHARED, needs_shared, run_python, save_geotiff
+from scenes import BUILT, GROUND, TRUTH, ground, iou, said
+from scipy import ndimage
+
+import groundshift
+
+
+@pytest.fixture(params=[True, False], ids=["spectral", "features"])
+def unaided(request, tmp_path):
+    def run(before, after, **profile):
+        dates = save_geotiff(tmp_path / "a.tif", before, **profile), save_geotiff(tmp_path / "b.tif", after, **profile)
+        return groundshift.detect(*dates, tmp_path / "out", spectral=request.param)
+
+    return run
+
+
+def noisy(image, deviation):
+    return (image + np.random.default_rng(1).normal(0, deviation, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        GROUND,
+        GROUND * np.float32([1.4, 0.9, 1.1]) + 30,
+        (GROUND * 1.6 + 10).clip(0, 255).astype(np.uint8),
+        noisy(GROUND, 5),
+        ndimage.shift(GROUND, (3.4, -6.7, 0), mode="mirror"),
+    ],
+    ids=["itself", "gain", "saturated", "noise", "shifted"],
+)
+def test_nothing_changed(unaided, copy):
+    result = unaided(GROUND, copy)
+    assert result.classes == ["unchanged", "change"] and (result.read_change() == 1).mean() < 0.001
+
+
+def test_new_roofs_in_noise(unaided):
+    assert iou(unaided(GROUND, noisy(BUILT, 3)).read_change() == 1, TRUTH) > 0.7
+
+
+def test_a_flood_over_most_of_the_scene(unaided):
+    after, flooded = GROUND.copy(), np.zeros(GROUND.shape[:2], bool)
+    flooded[:, :200] = True
+    after[flooded] = 60, 55, 40
+    assert iou(unaided(GROUND, noisy(after, 2)).read_change() == 1, flooded) > 0.9
+
+
+def test_every_band_counts(unaided):
+    before = np.dstack([GROUND, ground(seed=2)]).astype(np.uint16) * 20
+    after = before.copy()
+    after[TRUTH, 4] //= 3
+    result = unaided(before, after)
+    assert iou(result.read_change() == 1, TRUTH) > 0.7 and said(result, "3 of the 3 bands beyond")
+
+
+@pytest.mark.parametrize("image", [GROUND[:1, :1], GROUND[:31, :, 0], np.full((40, 40, 3), 9, np.uint8)], ids=np.shape)
+def test_tiny_grey_and_blank_images(unaided, image):
+    assert not unaided(image, image).read_change().any()
+
+
+def test_nothing_observed(unaided):
+    assert (unaided(GROUND, np.zeros_like(GROUND), nodata=0).read_change() == 255).all()
+
+
+def test_the_spectral_choice_needs_no_network_library(dates, tmp_path):
+    code = "import sys, groundshift; groundshift.detect(*sys.argv[1:], spectral=True); print('torch' in sys.modules)"
+    assert run_python(code, *dates, tmp_path / "out") == "False\n"
+
+
+@needs_shared
+def test_landsat(tmp_path):
+    scene = SHARED / "scenes/taizhou"
+    result = groundshift.detect(scene / "before.tif", scene / "after.tif", tmp_path, spectral=True)
+    assert groundshift.score(result.folder / "change.tif", scene / "truth.tif").f1 > 0.9

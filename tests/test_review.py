@@ -1,0 +1,134 @@
+"""The review app's server."""
+
+import http.client
+import json
+import re
+import shutil
+import signal
+import subprocess
+
+import geopandas
+import numpy as np
+import pytest
+from app import reviewing
+from helpers import command, save_geotiff
+from scenes import GROUND, LABELS, save_boxes, save_labels
+
+import groundshift
+from groundshift import GroundshiftError
+from groundshift.results.result import Result
+
+
+def ask(port, path, method="GET", body=None, **headers):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    headers["Content-Type"] = "application/json"
+    connection.request(method, path if path[0] == "/" else f"/token/{path}", body and json.dumps(body), headers)
+    response = connection.getresponse()
+    content = response.read()
+    connection.close()
+    return response.status, json.loads(content) if response.getheader("Content-Type") == "application/json" else content
+
+
+@pytest.fixture
+def result(dates, tmp_path):
+    houses = save_boxes(tmp_path / "houses.gpkg", [(50, 40, 80, 76), (115, 110, 145, 146), (5, 5, 25, 25)])
+    zones = save_boxes(tmp_path / "zones.gpkg", [(0, 0, 320, 256)])
+    return groundshift.detect(*dates, tmp_path / "out", spectral=True, footprints=houses, zones=zones)
+
+
+def test_only_its_own_page_is_answered(result):
+    with reviewing(result.folder) as app:
+        assert ask(app.port, "state")[0] == ask(app.port, "state", Origin=f"http://127.0.0.1:{app.port}")[0] == 200
+        for path, headers in (
+            ("/state", {}),
+            ("/", {}),
+            ("/other/state", {}),
+            ("state", {"Host": f"elsewhere.invalid:{app.port}"}),
+            ("state", {"Origin": "http://elsewhere.invalid"}),
+            ("state", {"Origin": "null"}),
+        ):
+            assert ask(app.port, path, **headers)[0] == 403
+        for path in ("summary.json", "../server.py", "%2e%2e/server.py", "leaflet/../leaflet.py"):
+            assert ask(app.port, path)[0] == 404
+        with pytest.raises(GroundshiftError, match="Another groundshift command"), reviewing(result.folder):
+            pass
+
+
+def test_decisions_reach_every_output_and_can_be_withdrawn(result):
+    original = result.read_change()
+    with reviewing(result.folder) as app:
+        for x, y, kind, name in (
+            (60, 50, "region", "unchanged"),
+            (10, 10, "building", "=burnt"),
+            (240, 190, "region", "change"),
+        ):
+            assert ask(app.port, "decisions", "POST", {"x": x, "y": y, "kind": kind, "name": name})[0] == 200
+    decided = Result(result.folder)
+    assert decided.classes == ["unchanged", "change", "=burnt"] and decided.summary["manual"]["altered"] == 2
+    assert not decided.read_change()[40:76, 50:80].any() and (decided.read_change()[5:25, 5:25] == 2).all()
+    assert decided.summary["buildings"] == {"unchanged": 1, "change": 1, "=burnt": 1, "not observed": 0}
+    assert decided.summary["zones"][0]["classes"][2]["pixels"] == 400
+    assert list(geopandas.read_file(result.folder / "building-classes.gpkg").source) == [
+        "manual",
+        "automatic",
+        "manual",
+    ]
+    assert sorted(geopandas.read_file(result.folder / "changes.gpkg").source) == ["automatic", "manual", "manual"]
+    assert "'=burnt" in (result.folder / "summary.csv").read_text()
+    assert "decided 3 places" in (result.folder / "report.html").read_text("utf-8")
+
+    with reviewing(result.folder) as app:
+        for _ in range(3):
+            ask(app.port, "decisions/0", "DELETE")
+    assert np.array_equal(Result(result.folder).read_change(), original)
+
+
+def test_decisions_never_apply_to_other_images(result, dates):
+    with reviewing(result.folder) as app:
+        ask(app.port, "decisions", "POST", {"x": 60, "y": 50, "kind": "region", "name": "burnt"})
+    assert "burnt" in groundshift.detect(*dates, result.folder, spectral=True, overwrite=True).classes
+    save_geotiff(dates[1], GROUND)
+    with pytest.raises(GroundshiftError, match="not those that"), reviewing(result.folder):
+        pass
+    assert not groundshift.detect(*dates, result.folder, spectral=True, overwrite=True).read_change().any()
+    assert "burnt" in (result.folder / "review/decisions.json").read_text()
+
+
+def test_buildings_are_sampled_blind_and_answers_survive_a_restart(result):
+    with reviewing(result.folder) as app:
+        ask(app.port, "sample", "POST")
+        points = ask(app.port, "sample")[1]["points"]
+        assert len(points) == 3 and set(points[0]) == {"id", "row", "column", "answer", "outline"}
+        for point in points:
+            ask(app.port, "answers", "POST", {"point": point["id"], "answer": "change"})
+    with reviewing(result.folder) as app:
+        assert {point["answer"] for point in ask(app.port, "sample")[1]["points"]} == {"change"}
+    check = Result(result.folder).summary["check"]
+    assert (check["unit"], check["classes"][1]["mapped"], check["classes"][1]["estimate"]) == ("buildings", 2, 3)
+
+
+def test_the_users_labels_are_copied_and_a_stale_page_cannot_overwrite(dates, tmp_path):
+    given = save_labels(tmp_path / "mine.geojson", LABELS)
+    content, folder = given.read_bytes(), groundshift.detect(*dates, tmp_path / "out", labels=given).folder
+    with reviewing(folder) as app:
+        stored = ask(app.port, "labels")[1]
+        edit = {"labels": stored["labels"][1:], "revision": stored["revision"]}
+        assert len(stored["labels"]) == 6 and ask(app.port, "labels", "PUT", edit)[0] == 200
+        assert ask(app.port, "labels", "PUT", edit | {"labels": []})[0] == 409
+    with reviewing(folder) as app:
+        assert len(ask(app.port, "labels")[1]["labels"]) == 5
+    assert given.read_bytes() == content and len(geopandas.read_file(folder / "review/labels.gpkg")) == 5
+
+
+def test_the_command_serves_a_moved_project_until_it_is_interrupted(result, tmp_path_factory):
+    moved = shutil.move(result.folder.parent, tmp_path_factory.mktemp("moved") / "project")
+    with subprocess.Popen(command("review", f"{moved}/out", "--no-browser"), stderr=subprocess.PIPE, text=True) as app:
+        try:
+            port, token = re.fullmatch(
+                r"Reviewing at http://127.0.0.1:(\d+)/(.{32})/\n", app.stderr.readline()
+            ).groups()
+            for level in (0, 5):
+                assert ask(int(port), f"/{token}/tiles/before/{level}/0/0")[1].startswith(b"\xff\xd8")
+        finally:
+            app.send_signal(signal.SIGINT)
+        assert app.wait(20) == 0 and "Traceback" not in app.stderr.read()
