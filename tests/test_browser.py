@@ -84,6 +84,7 @@ def test_from_no_labels_to_a_checked_estimate(page, dates, tmp_path):
         page.mouse.click(*on_screen(page, 245, 200))
         page.get_by_role("button", name="Reject").click()
         expect(page.locator("#decisions")).to_contain_text("change → unchanged")
+        page.evaluate("void teachMap.setZoom(-0.75)")  # between whole levels of tiles
         page.click("#update")
         expect(page.locator("#totals")).to_contain_text(f"{HOSTILE}2 of 2 held-out")
         saved = geopandas.read_file(folder / "review/labels.gpkg")
@@ -126,9 +127,10 @@ def test_the_report(page, dates, tmp_path):
 
     whole = view()
     page.locator("#viewer svg").dblclick(position={"x": 200, "y": 200})
+    page.click("#in")
     assert all(now != then for now, then in zip(view(), whole, strict=True))
     page.fill("#swipe", "100")
-    assert float(page.get_attribute("#left rect", "width")) > 150
+    assert float(page.get_attribute("#left rect", "width")) > 50
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import CLASSES, planted_pair, run_python, save_geotiff, write_pairs
+from helpers import CLASSES, planted_pair, run_python, save_geotiff
 from scenes import iou
 
 import groundshift
@@ -17,9 +17,10 @@ from groundshift.detection import trained
 from groundshift.models import export
 from groundshift.models.card import ModelCard, read_card
 from groundshift.models.catalogue import NETWORKS, build_network
-from groundshift.models.checkpoint import save_checkpoint
+from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
 from groundshift.models.runtime import OnnxRunner
 from groundshift.training import int8
+from groundshift.training.teacher import Teacher
 
 
 @pytest.fixture
@@ -93,16 +94,16 @@ print(seen, sorted(sys.modules.keys() & {"torch", "timm", "matplotlib", "distrib
     assert run_python(code, *planted, tmp_path / "out", swift.folder) == "['1'] []\n"
 
 
-def test_a_teacher_outweighs_missing_labels(swift, swift_recipe, tmp_path):
-    """The masks know one class by mistake, so only the teacher can show where the other is."""
-    write_pairs(
-        tmp_path / "data", "abcdefghijklmnop", encode=lambda mask: np.where(mask == 2, 255, mask).astype(np.uint8)
-    )
-    (tmp_path / "data/classes.json").write_text(json.dumps(CLASSES))
-    run = groundshift.train(tmp_path / "data", tmp_path / "run", recipe=swift_recipe, epochs=15, teacher=swift)
-    before, after, mask = planted_pair(900)
-    network = export.load_checkpoint(run.folder)[0]
-    predicted = network(*(torch.from_numpy(image).permute(2, 0, 1)[None] / 255 for image in (before, after)))
-    assert iou(predicted[0].argmax(0).numpy() == 2, mask == 2) > 0.6
+def test_a_student_comes_closer_to_its_teacher(swift, squares, swift_recipe, tmp_path):
+    teacher = Teacher(swift.folder, CLASSES)
+    dates = [torch.from_numpy(image).permute(2, 0, 1)[None] / 255 for image in planted_pair(900)[:2]]
+
+    def divergence(name, **options):
+        run = groundshift.train(squares, tmp_path / name, recipe=swift_recipe, epochs=6, seed=1, **options)
+        return teacher.loss(load_checkpoint(run.folder)[0](*dates), *dates)
+
+    assert divergence("taught", teacher=swift) < 0.7 * divergence("alone")
     with pytest.raises(GroundshiftError, match="holds the teacher"):
-        groundshift.train(tmp_path / "data", swift, teacher=swift, overwrite=True)
+        groundshift.train(squares, swift, teacher=swift, overwrite=True)
+    with pytest.raises(GroundshiftError, match="same classes"):
+        Teacher(swift.folder, ["unchanged", "a", "b"])

@@ -19,7 +19,7 @@ from groundshift.tiling import Window
 _OVERVIEW_PIXELS = 2200**2
 _LONGEST_SIDE = 8000
 _CLOSE_UP_SIDES = 96, 400  # px
-_LARGEST, _LEAST_CERTAIN = 6, 3
+_LARGEST, _LEAST_CERTAIN = 6, 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def overview(folder: Path, pair: Pair, imagery: bool) -> Figure:
     corners = grid.degrees(np.array([0, 1, 0, 1]) * grid.width, np.array([0, 0, 1, 1]) * grid.height)
     # Reading a large scene once more would take as long as mapping it.
     dates = None if not imagery else pair.thumbnails if step > 2 else pair.picture(window, step)
-    return _figure(folder, pair, window, step, dates, 110, {"corners": corners and np.transpose(corners).tolist()})
+    return _figure(folder, pair, window, step, dates, 165, {"corners": corners and np.transpose(corners).tolist()})
 
 
 def largest_changes(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:

@@ -18,9 +18,9 @@ def amount(value: float, unit: str = "m2", like: float | None = None) -> str:
     return f"{number(value / divisor)}\N{NO-BREAK SPACE}{name}"
 
 
-def extent(entry: dict[str, Any]) -> str:
+def extent(entry: dict[str, Any], like: float | None = None) -> str:
     area = entry["area_m2"]
-    return amount(entry["pixels"], "pixels") if area is None or area != area else amount(area)
+    return amount(entry["pixels"], "pixels") if area is None or area != area else amount(area, like=like)
 
 
 def interval(entry: dict[str, Any], unit: str) -> str:
@@ -44,7 +44,7 @@ def coordinates(longitude: float, latitude: float) -> str:
 
 def taken(image: dict[str, Any]) -> str:
     days = [date.fromisoformat(day) for day in dict.fromkeys((image["date"], image["last_date"])) if day]
-    return " to ".join(f"{day.day} {day:%B %Y}" for day in days) or "date not given"
+    return " to ".join(f"{day.day}\N{NO-BREAK SPACE}{day:%B %Y}" for day in days) or "date not given"
 
 
 def sentence(text: str) -> str:

@@ -48,7 +48,7 @@ export async function startTeach(first, follow) {
     $("warnings").replaceChildren(...state.warnings.map((line) => element("p", { className: "status" }, line)));
     if (state.version === version) return;
     overlay.options.version = version = state.version;
-    overlay.redraw();
+    overlay.remove().addTo(map); // Leaflet's own redraw fails between whole zoom levels
     labels.mapped(state);
     const marks = await ask("marks");
     [suggestions, turn] = [marks.suggestions, -1];
