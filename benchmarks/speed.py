@@ -77,7 +77,9 @@ if __name__ == "__main__":
     for name, folder, tiles in (("swift", swift, 20), ("Tri-path DINO", tripath, 3)):
         card = read_card(folder)
         cases[f"{name}, PyTorch fp32"] = in_pytorch(load_checkpoint(folder)[0], tiles)
-        cases[f"{name}, tuned ({'int8' if uses_int8(folder, card) else 'fp32'})"] = in_onnx(tuned_model(folder, card), tiles)
+        cases[f"{name}, tuned ({'int8' if uses_int8(folder, card) else 'fp32'})"] = in_onnx(
+            tuned_model(folder, card), tiles
+        )
     # In turns, so that a slow spell of the machine meets them all. The first round warms up.
     rounds = [[speed(run) for run in cases.values()] for _ in range(1 + ROUNDS)][1:]
     speeds = dict(zip(cases, map(median, zip(*rounds, strict=True)), strict=True))

@@ -165,3 +165,10 @@ def test_thick_cloud_is_screened_and_a_huge_new_roof_is_not(tmp_path, scale):
 def test_the_screen_spares_real_roofs_bare_ground_and_construction(scene):
     with corrected(*(SHARED / "scenes" / scene / f"{date}.tif" for date in ("before", "after")), align=False) as pair:
         assert not pair.views.before.screens and not pair.views.after.screens
+
+
+def test_the_reports_pictures_leave_out_masked_ground(dates, tmp_path):
+    with corrected(*dates, masks=[str(save_boxes(tmp_path / "site.gpkg", [(0, 0, 160, 256)]))]) as pair:
+        for image in (*pair.picture((slice(0, 128), slice(0, 160)), 2), *pair.thumbnails):
+            left, right = np.split(image, 2, axis=2)
+            assert np.ptp(left) == 0 < np.ptp(right)

@@ -123,6 +123,8 @@ def _hide_ground(
     hidden: NDArray[np.bool_] = np.isnan(overviews["before"][0] + overviews["after"][0])
     for exclusion in inputs.exclusions:
         hidden |= (mask := _by_block(coarse, "Masking", exclusion.screen))
+        for overview in overviews.values():
+            overview[:, mask] = np.nan
         where = "lies outside" if exclusion.flag == "aoi" else "is masked by"
         notes.append(f"Of the map, {_share(mask)} {where} {exclusion.name}, and counts as not observed.")
 

@@ -68,6 +68,9 @@ class Lattice:
             )
             if not self._as_stored and any(blacks := [part.file.blacks[band] for band in part.bands.values()]):
                 new = np.where(new.any(0), new - np.array(blacks)[:, None, None], 0)  # a collar stays 0
+            if len(self._parts) == 1 and observed.all():
+                values[place] = new
+                continue
             # Where tiles overlap, one's collar must not hide another's ground.
             np.copyto(earlier, new, "unsafe", observed & (np.isnan(earlier[0]) | (earlier == 0).all(0)))
             values[place] = earlier
@@ -89,13 +92,16 @@ class Lattice:
         spans = self.grid.pixels_per(grid)
         if not np.isfinite(spans).all():
             return None
+        resampling, whole = Resampling.nearest if nearest else Resampling.average, round(min(spans))
+        if 1 < whole <= min(self.grid.shape) and (window := self.grid.coarser(whole).window_of(grid)):
+            return self._read(window, whole, resampling)  # whole cells need no warp
         # Much finer files are thinned as they are read, which bounds memory and uses their overviews.
         step = max(1, min(int(min(spans) / (1 if nearest else 2) + 1e-6), *self.grid.shape))
         cells = self.grid.coarser(step)
         columns, rows = cells.locate(grid.crs, *grid.outline())
         if not (window := cells.window_around(columns, rows, margin=ceil(2 * max(spans) / step) + 2)):
             return None
-        values = self._read(window, step, Resampling.nearest if nearest else Resampling.average)
+        values = self._read(window, step, resampling)
         return _warp(values, cells.crop(window), grid, [span / step for span in spans], nearest)
 
 
@@ -159,6 +165,8 @@ class Mosaic:
             lattice.find_collar(around)
 
     def read(self, grid: Grid, nearest: bool = False) -> Values:
+        if len(self.lattices) == 1 and (only := self.lattices[0].read(grid, nearest)) is not None:
+            return only
         values = np.full((self.channels, *grid.shape), np.nan, np.float32)
         for lattice in self._near(grid):
             if (found := lattice.read(grid, nearest)) is not None:

@@ -71,10 +71,14 @@ class Views:
             values[:, hidden] = np.nan
         return None if hidden.all() else (dates[1], dates[0])
 
-    def read_bare(self, grid: Grid) -> tuple[Values, Values]:
-        """Each date whatever the other shows, with cloud and masked ground left in."""
-        bare = replace(self, before=View(self.before.mosaic, self.before.grey))
-        return bare._read_moved(grid), View(self.after.mosaic, self.after.grey).read(grid)
+    def read_bare(self, grid: Grid, step: int) -> tuple[Values, Values]:
+        """Each date whatever the other shows, with cloud left in."""
+        before, after = (View(view.mosaic, view.grey) for view in (self.before, self.after))
+        if step == 1:
+            return replace(self, before=before)._read_moved(grid), after.read(grid)
+        # Zoomed out, a move by whole cells looks the same, and spares a warp.
+        centre = ~self.grid.transform @ grid.place(grid.width / 2, grid.height / 2)
+        return before.read(grid.moved(*np.round(self.shift.at(*centre) / step))), after.read(grid)
 
     def _read_moved(self, grid: Grid) -> Values:
         to_scene = ~self.grid.transform @ grid.transform
@@ -134,7 +138,13 @@ class Pair:
     def picture(self, window: Window, step: int) -> tuple[Image, Image]:
         """For people, so each date shows even where the other is hidden. `window` counts cells of `step` pixels."""
         grid = self.grid.coarser(step).crop(window)
-        before, after = self.views.read_bare(grid)
+        before, after = self.views.read_bare(grid, step)
+        # What is off the map would look unchanged, and what the user left out may be sensitive.
+        rows, columns = (np.arange(side.start, side.stop) * step for side in window)
+        blank = (rows >= self.grid.height)[:, None] | (columns >= self.grid.width)
+        for screen in self.views.exclusions:
+            blank |= screen(grid)
+        before[:, blank] = after[:, blank] = np.nan
         return for_people(self.radiometry.before(before)), for_people(self.radiometry.after(after))
 
     def describe(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from groundshift.imagery.mosaic import Values
+from groundshift.threads import in_order
 
 Points = NDArray[np.float64]  # (N, 2): right and down, in pixels
 
@@ -61,7 +62,7 @@ class Shift:
 
 def measure_shift(windows: Iterable[tuple[tuple[float, float], Values, Values]], blur: float, size: int) -> Shift:
     """Each window is its centre, and BEFORE and AFTER with a margin of `REACH`. `size` is the scene's longer side."""
-    matches = [(place, _match(before, after, blur)) for place, before, after in windows]
+    matches = list(in_order(lambda window: (window[0], _match(window[1], window[2], blur)), windows))
     found = [(place, offset) for place, offset in matches if offset is not None]
     if len(found) < max(_FEWEST_WINDOWS, len(matches) / 25):
         return Shift(len(matches))
