@@ -89,6 +89,15 @@ def test_points_and_awkward_shapes_in_two_layers(tmp_path):
     assert np.bincount(np.ravel(values))[:4] == pytest.approx([30, 200, 200, 1], rel=0.12) and not warnings
 
 
+def test_a_dissolved_class_is_still_several_labels(tmp_path, clean):
+    dissolved = [
+        (name, shapely.union_all([shapely.box(*box) for own, box in LABELS if own == name])) for name in clean[0]
+    ]
+    path = save_labels(tmp_path / "a.geojson", dissolved)
+    path.write_text(path.read_text().replace('"class"', '"Class"', 1))
+    assert painted(path) == clean and len(Labels(path).place(GRID).shapes) == len(LABELS)
+
+
 def test_unusable_labels_are_named(tmp_path, clean):
     line = shapely.LineString([(0, 0), (9, 9)])
     odd = [("new roof", (900, 0, 950, 9)), (None, (0, 0, 9, 9)), ("new roof", line), ("new roof", shapely.Polygon())]

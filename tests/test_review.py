@@ -122,13 +122,20 @@ def test_the_users_labels_are_copied_and_a_stale_page_cannot_overwrite(dates, tm
 
 def test_the_command_serves_a_moved_project_until_it_is_interrupted(result, tmp_path_factory):
     moved = shutil.move(result.folder.parent, tmp_path_factory.mktemp("moved") / "project")
-    with subprocess.Popen(command("review", f"{moved}/out", "--no-browser"), stderr=subprocess.PIPE, text=True) as app:
+    # A job in the background ignores Ctrl-C, and its children would too.
+    options = {
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
+    with subprocess.Popen(command("review", f"{moved}/out", "--no-browser"), **options) as app:
         try:
             port, token = re.fullmatch(
                 r"Reviewing at http://127.0.0.1:(\d+)/(.{32})/\n", app.stderr.readline()
             ).groups()
             for level in (0, 5):
                 assert ask(int(port), f"/{token}/tiles/before/{level}/0/0")[1].startswith(b"\xff\xd8")
-        finally:
             app.send_signal(signal.SIGINT)
-        assert app.wait(20) == 0 and "Traceback" not in app.stderr.read()
+            assert app.wait(60) == 0 and "Traceback" not in app.stderr.read()
+        finally:
+            app.kill()

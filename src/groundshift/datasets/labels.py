@@ -1,7 +1,7 @@
 """A user's label file: polygons and points with a class, as people really make them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from groundshift.classes import MAX_CLASSES, NOT_OBSERVED_NAME, UNCHANGED_NAME, class_key, clean_name
 from groundshift.errors import GroundshiftError
 from groundshift.imagery.grid import Grid
-from groundshift.imagery.vectors import Layer, Shapes, is_kml, polygon_parts, read_layers
+from groundshift.imagery.vectors import Layer, Shapes, is_kml, read_layers
 
 MAX_LABELS = 5000
 _POINT_RADIUS_M = 1.5  # within any house or tent
@@ -53,11 +53,11 @@ class Labels:
                 f"{path} has {len(self.classes)} classes, and the limit is {MAX_CLASSES}. Check --class-column."
             )
 
-    def warn(self, numbers: Sequence[int] | NDArray[np.intp], fault: str, remedy: str) -> None:
+    def warn(self, numbers: NDArray[np.intp], fault: str, remedy: str) -> None:
         if len(numbers):
-            self.warnings.append(f"{self.path.name}: {fault} in {self.listed(numbers)}. {remedy}.")
+            self.warnings.append(f"{self.path.name}: {fault} in {self._listed(np.unique(numbers))}. {remedy}.")
 
-    def listed(self, numbers: Sequence[int] | NDArray[np.intp]) -> str:
+    def _listed(self, numbers: NDArray[np.intp]) -> str:
         shown = ", ".join(f"{number} ({self.names[number - 1] or 'no class'})" for number in numbers[:8])
         return f"label {shown}" if len(numbers) == 1 else f"{len(numbers)} labels: {shown}{' ...' * (len(numbers) > 8)}"
 
@@ -72,16 +72,18 @@ class Labels:
             )
         outside = np.flatnonzero(self._usable & ~inside) + 1
         self.warn(outside, "nothing inside the map", "They are not used: move or delete them")
-        radius = min(_POINT_RADIUS_M / (grid.pixel_size_m or 0.5), 6)
-        for index in kept:
-            if not is_point[index]:
-                shapes[index] = shapely.MultiPolygon(list(polygon_parts(shapes[index])))
-            elif radius >= 1:
-                shapes[index] = shapes[index].buffer(radius)
+        # Each part is a label of its own: a whole class may have been dissolved into one feature.
+        parts, owners = shapely.get_parts(shapes[kept], return_index=True)
+        parts, inner = shapely.get_parts(parts, return_index=True)
+        owners = kept[owners[inner]]
+        drawn = is_point[owners] | (shapely.area(parts) > 0)
+        parts, owners = parts[drawn], owners[drawn]
+        if len(parts) > MAX_LABELS:
+            raise GroundshiftError(f"{self.path} is past the limit of {MAX_LABELS:,} shapes. Give fewer of them.")
+        if (radius := min(_POINT_RADIUS_M / (grid.pixel_size_m or 0.5), 6)) >= 1:
+            parts = np.where(is_point[owners], shapely.buffer(parts, radius * is_point[owners]), parts)
         values = {class_key(name): value for value, name in enumerate(self.classes)}
-        return Placed(
-            shapes[kept], np.array([values[class_key(self.names[i])] for i in kept]), kept + 1, is_point[kept]
-        )
+        return Placed(parts, np.array([values[class_key(self.names[i])] for i in owners]), owners + 1, is_point[owners])
 
 
 def read_label_names(path: Path, column: str | None) -> tuple[list[Layer], list[str]]:

@@ -45,7 +45,7 @@ class NoLabelDetector:
         return {"method": "no labels", "backbone": describe_source(self._backbone)}
 
     def needs(self, grid: Grid) -> Needs:
-        return needs_at(vit_stride(grid)) if self._backbone else Needs(1024, all_bands=True, any_scale=True)
+        return needs_at(vit_stride(grid)) if self._backbone else Needs(512, all_bands=True, any_scale=True)
 
     def fit(self, scene: Scene) -> dict[str, Any]:
         self._distances: Callable[[Patch], Sequence[Values]] = _no_distances
@@ -56,7 +56,7 @@ class NoLabelDetector:
 
             vit = FrozenViT(self._backbone, True, vit_stride(scene.grid)).to(best_device())
             self._distances = partial(feature_distances, vit)
-        patches = scene.sample(SAMPLE_TILES if self._backbone else SAMPLE_TILES // 3)
+        patches = scene.sample(SAMPLE_TILES)
         self._evidence = fit_evidence(patches, len(patches[0].bands[0]), self._distances, scene.grid.pixel_size_m)
         return {"evidence": self._evidence.describe()}
 

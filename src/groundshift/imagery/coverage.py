@@ -11,17 +11,19 @@ from rasterio import Affine, features
 from groundshift.imagery.vectors import Shapes, polygon_parts
 from groundshift.tiling import Window, intersection, relative
 
+_TINY = 16  # px
+
 
 class Coverage:
     def __init__(self, shapes: Shapes) -> None:
         """`shapes` are in pixels. One that holds no pixel's centre, such as a point, covers the pixel under it."""
         self.shapes = shapes.copy()
-        for index in np.flatnonzero(
-            (shapely.area(shapes) < 2 * shapely.length(shapes) + 1) & ~shapely.is_empty(shapes)
-        ):
+        for index in np.flatnonzero((shapely.area(shapes) <= _TINY) & ~shapely.is_empty(shapes)):
             shape = shapes[index]
-            rows, columns = _around(shape)
-            if shape.area > 16 or shapely.contains_xy(shape, *np.mgrid[columns, rows] + 0.5).any():
+            if (
+                0 < shape.envelope.area < _TINY**3
+                and shapely.contains_xy(shape, *np.mgrid[_around(shape)[::-1]] + 0.5).any()
+            ):
                 continue
             spots = np.floor(shapely.get_coordinates(shapely.point_on_surface(shapely.get_parts(shape))))
             self.shapes[index] = shapely.union_all(shapely.box(*spots.T, *spots.T + 1))

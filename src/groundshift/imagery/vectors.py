@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,9 @@ class Layer:
     columns: dict[str, NDArray[Any]]
 
     def column(self, wanted: str) -> NDArray[Any] | None:
-        """In any letter case."""
-        names = [name for name in self.columns if name.strip().casefold() == wanted.strip().casefold()]
-        return self.columns[wanted if wanted in names else names[0]] if names else None
+        """In any letter case, which in GeoJSON may differ from one feature to the next."""
+        found = [cells for name, cells in self.columns.items() if name.strip().casefold() == wanted.strip().casefold()]
+        return reduce(lambda first, other: np.where(np.equal(first, None), other, first), found) if found else None  # type: ignore[call-overload]
 
     def on(self, grid: Grid, reach: Any = None) -> Shapes:
         """In the grid's pixels. With a `reach` in those pixels, they are cut near it, and bend with the projection."""

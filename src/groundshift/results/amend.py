@@ -31,6 +31,7 @@ def apply_decisions(result: Result, pair: Pair, plan: Plan) -> Result:
         summary = Result(result.folder).summary
         rewritten = ("format_version", "classes", "not_observed", "grid", "created")
         provenance = {key: value for key, value in summary.items() if key not in rewritten}
+        provenance["settings"] |= plan.describe()  # its files may have been edited since
         stage_result(result.folder, pair, summary["manual"]["automatic_classes"], _automatic(result), plan, provenance)
         return publish(result.folder)
 

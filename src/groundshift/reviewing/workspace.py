@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Workspace:
         def update() -> None:
             method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
             # Edits go on meanwhile, so the run reads the labels once, as it starts.
-            self.result = run_request(replace(self.request, method=method), self.folder, overwrite=True)
+            self._show(run_request(replace(self.request, method=method), self.folder, overwrite=True))
 
         self.drawn.save(self.drawn.labels())
         self.jobs.ask(UPDATING, update)
@@ -102,17 +103,16 @@ class Workspace:
         sample.record({point: answer})
         self._ask_to_apply_answers()
 
-    def _ask_to_apply_decisions(self) -> None:
-        def job() -> None:
-            self.result = apply_decisions(self.result, self.pair, Plan.open(self.request.products, self.pair.grid))
+    def _show(self, result: Result) -> None:
+        _ = result.summary  # read now, while no job is replacing the file
+        self.result = result
 
-        self.jobs.ask(DECIDING, job)
+    def _ask_to_apply_decisions(self) -> None:
+        plan = partial(Plan.open, self.request.products, self.pair.grid)
+        self.jobs.ask(DECIDING, lambda: self._show(apply_decisions(self.result, self.pair, plan())))
 
     def _ask_to_apply_answers(self) -> None:
-        def job() -> None:
-            self.result = apply_answers(self.result, self.pair)
-
-        self.jobs.ask(REPORTING, job)
+        self.jobs.ask(REPORTING, lambda: self._show(apply_answers(self.result, self.pair)))
 
 
 @contextmanager

@@ -49,4 +49,7 @@ def load_state(path: Path, network: Network, optimiser: torch.optim.Optimizer) -
     except (SafetensorError, RuntimeError) as error:
         raise GroundshiftError(f"{path} is damaged, so the run cannot resume. Start again with --overwrite.") from error
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    # The file holds them row by row, and the fused optimiser takes them to be laid out like their weights.
+    for parameter, state in optimiser.state.items():
+        state |= {name: torch.empty_like(parameter).copy_(own) for name, own in state.items() if own.ndim}
     return progress

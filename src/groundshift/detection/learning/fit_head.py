@@ -103,10 +103,9 @@ def fit_head(reader: Reader, lessons: Lessons, scene: Scene, start: Head | None 
             _merit(found, kinds, tested) for found in (change_odds(logits) > head.threshold, pixels.margins > 0)
         )
         head.trust.fill_(free / (own + free + 1e-9))
+    # In doubt, the kind that was drawn more often.
     drawn = torch.from_numpy(np.bincount(lessons.values)[1:])
-    head.prior.copy_(
-        (drawn / drawn.max()).square().clamp(min=0.5).log()
-    )  # in doubt, the kind that was drawn more often
+    head.prior.copy_((drawn / drawn.max()).square().clamp(min=0.5).log())
     _fold_in(head, mean, scale)
     predicted = head.decide(logits, pixels.margins).argmax(1).numpy()
     reader.network.head = head.to(best_device())

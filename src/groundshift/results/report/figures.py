@@ -16,7 +16,7 @@ from groundshift.results.overlay import overlay_png, photo_jpeg, read_map
 from groundshift.results.report.wording import coordinates, length
 from groundshift.tiling import Window
 
-_OVERVIEW_PIXELS = 2200**2
+_OVERVIEW_PIXELS = 2048**2
 _LONGEST_SIDE = 8000
 _CLOSE_UP_SIDES = 96, 400  # px
 _LARGEST, _LEAST_CERTAIN = 6, 4
