@@ -38,6 +38,12 @@ def test_nothing_changed(unaided, copy):
     assert result.classes == ["unchanged", "change"] and (result.read_change() == 1).mean() < 0.001
 
 
+def test_noise_on_flat_ground_with_bright_roofs(unaided):
+    flat = GROUND // 4 + 60
+    flat[100:112, 100:112] = flat[30:40, 200:215] = 220
+    assert (unaided(flat, noisy(flat, 5)).read_change() == 1).mean() < 0.001
+
+
 def test_new_roofs_in_noise(unaided):
     assert iou(unaided(GROUND, noisy(BUILT, 3)).read_change() == 1, TRUTH) > 0.7
 

@@ -48,9 +48,16 @@ def fit_irmad(patches: Sequence[Patch], bands: int) -> IRMAD:
     spread = np.maximum(spread, 0.02 * np.abs(mean) + 1e-30)  # a blank image has none
     rows = ((sample - mean) / spread).reshape(2 * bands, -1)
 
+    variates, centre = _noisy_copy(rows, bands) or _reweighted(
+        rows, bands, np.abs(sample[0, :3] - sample[1, :3]).mean(0)
+    )
+    per_band = (values[..., None].astype(np.float32) for values in (mean, spread, low, high))
+    return IRMAD(*per_band, variates.astype(np.float32), centre.astype(np.float32))  # type: ignore[call-arg]
+
+
+def _reweighted(rows: NDArray[Any], bands: int, difference: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     # The visible bands are matched already. Starting from the pixels that agree there keeps a flood over most of
     # the scene from becoming the norm.
-    difference = np.abs(sample[0, :3] - sample[1, :3]).mean(0)
     weights = (difference <= np.quantile(difference, 0.4)) + 1e-6
     for _ in range(_ROUNDS):
         covariance = np.cov(rows, aweights=weights, bias=True) + _NOISE**2 * np.eye(2 * bands)
@@ -59,8 +66,23 @@ def fit_irmad(patches: Sequence[Patch], bands: int) -> IRMAD:
         variates = np.hstack([(first @ left).T, -(second @ right.T).T]) / np.sqrt(2 * (1 - correlations))[:, None]
         centre = variates @ np.average(rows, 1, weights)[:, None]
         weights = special.chdtrc(bands, ((variates @ rows - centre) ** 2).sum(0)) + 1e-9
-    per_band = (values[..., None].astype(np.float32) for values in (mean, spread, low, high))
-    return IRMAD(*per_band, variates.astype(np.float32), centre.astype(np.float32))  # type: ignore[call-arg]
+    return variates, centre
+
+
+def _noisy_copy(rows: NDArray[Any], bands: int) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Where one date is the other plus noise, the regression's residuals. IR-MAD's would still show bright ground."""
+    identity, covariance = np.eye(2 * bands), np.cov(rows, bias=True)
+    for noisy, clean in ((np.s_[bands:], np.s_[:bands]), (np.s_[:bands], np.s_[bands:])):
+        slopes = covariance[noisy, clean] @ linalg.pinv(covariance[clean, clean])
+        residuals = identity[noisy] - slopes @ identity[clean]
+        spread = residuals @ covariance @ residuals.T + 2 * _NOISE**2 * np.eye(bands)
+        variates = linalg.inv(linalg.cholesky(spread, lower=True)) @ residuals
+        left = variates @ rows
+        middle, tail = np.quantile((left**2).sum(0), [0.5, 0.998])
+        patternless = abs((left[:, 1:] * left[:, :-1]).sum()) < 0.03 * (left**2).sum()  # unlike a large change
+        if patternless and tail < 1.2 * middle * special.chdtri(bands, 0.002) / special.chdtri(bands, 0.5):
+            return variates, np.zeros((bands, 1))
+    return None
 
 
 def _limits(sample: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -25,7 +25,7 @@ _STEPS, _STEPS_WITHOUT_HELD_OUT = 120, 80
 _BATCH = 4
 _LEARNING_RATE = 5e-4
 _DOUBT = 0.2  # that unlabelled ground is unchanged: it caps the loss of a pixel that is not
-_WEIGHTS = (1, 1, 1, 3)  # of changed, unchanged, ring and unlabelled pixels
+_WEIGHTS = (1, 1, 1, 1.5)  # of changed, unchanged, ring and unlabelled pixels
 
 
 def inherited_rows(old: Sequence[str], new: Sequence[str]) -> list[int]:
