@@ -91,10 +91,12 @@ def _limits(sample: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     room = 4 * np.maximum(high - low, 0.5 * np.abs(high))
     limits = []
     for sign, values, limit in ((-1, -sample, room - low), (1, sample, high + room)):
+        limit[:, :3] = limit[:, :3].max(0)  # the visible bands are on one scale, so a white roof is cut alike
         for date, band in np.ndindex(*values.shape[:2]):
             own, other = values[date, band], values[1 - date, band]
             clipped = own == own.max()
-            if _SATURATED < clipped.mean() < 0.5:
+            just_below = ~clipped & (own > own.max() - 0.1 * np.ptp(own))  # an evenly white roof has none
+            if _SATURATED < clipped.mean() < 0.5 and just_below.sum() > 0.05 * clipped.sum():
                 level = np.quantile(other, 1 - clipped.mean())
                 if (other[clipped] >= level).mean() > 0.8:
                     limit[1 - date, band] = level
