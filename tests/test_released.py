@@ -1,0 +1,68 @@
+"""What users stored with a release still opens whole.
+
+`released/0.1.0.zip` was written by that release, from synthetic images. It is never made anew.
+"""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from groundshift.detection.few_labels import load_few_label
+from groundshift.detection.request import load_request
+from groundshift.models.card import WEIGHTS_NAME
+from groundshift.models.catalogue import NETWORKS
+from groundshift.models.checkpoint import load_checkpoint, write_tensors
+from groundshift.results.amend import apply_decisions
+from groundshift.results.products import Plan
+from groundshift.results.result import Result
+from groundshift.reviewing.workspace import open_workspace
+
+
+@pytest.fixture
+def released(tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("released") / "0.1.0.zip") as archive:
+        archive.extractall(tmp_path)
+    return tmp_path
+
+
+def seeded(name, shape):
+    """Weights follow from their names, so the archive need hold only those."""
+    values = np.random.default_rng(zlib.crc32(name.encode())).standard_normal(shape, np.float32)
+    return torch.as_tensor(values / np.prod(shape[1:]) ** 0.5 if len(shape) > 1 else 0.5 + 0.1 * np.abs(values)).float()
+
+
+@torch.no_grad()
+def answers(folder):
+    shapes = json.loads((folder / "shapes.json").read_text())
+    write_tensors(folder / WEIGHTS_NAME, {name: seeded(name, shape) for name, shape in shapes.items()})
+    dates = seeded("dates", [2, 3, 64, 64]).mul(100).sigmoid()
+    if folder.name == "few-label":
+        network = load_few_label(folder)
+        maps = network.features(dates, network.vit(dates, (4, 2)), seeded("spectral", [14, 64, 64]))
+        return network(maps, torch.zeros(64, 64))[:, ::16, ::16].flatten().tolist()
+    return load_checkpoint(folder)[0](dates[:1], dates[1:])[0, :, ::16, ::16].flatten().tolist()
+
+
+@pytest.mark.parametrize("name", [*NETWORKS, "few-label"])
+def test_a_checkpoint_gives_the_same_answers(released, name):
+    folder = released / "models" / name
+    assert answers(folder) == pytest.approx(json.loads((folder / "answers.json").read_text()), rel=1e-3, abs=1e-3)
+
+
+def test_a_reviewed_result_keeps_its_labels_decisions_and_answers(released):
+    result = Result(released / "out")
+    stored, request = result.summary, load_request(result.folder)
+    with open_workspace(result, request, 400) as workspace:
+        assert [name for name, _ in workspace.drawn.labels()] == ["détruit", "unchanged"]
+        assert [entry["class"] for entry in workspace.decisions().entries] == ["détruit"]
+        assert sum(bool(point["answer"]) for point in workspace.sample().points) == 30
+        rewritten = apply_decisions(result, workspace.pair, Plan.open(request.products, result.grid)).summary
+    for key in ("classes", "map_sha256", "manual", "inputs", "settings"):
+        assert rewritten[key] == stored[key]
+    for now, then in zip(rewritten["check"]["classes"], stored["check"]["classes"], strict=True):
+        assert now["estimate"] == pytest.approx(then["estimate"])
