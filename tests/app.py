@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import uvicorn
 
-from groundshift.detection.request import load_request
+from groundshift.pipeline.request import load_request
 from groundshift.results.result import Result
 from groundshift.reviewing.server import make_app
 from groundshift.reviewing.workspace import open_workspace

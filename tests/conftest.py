@@ -16,9 +16,9 @@ from scenes import BUILT, GROUND, Difference
 import groundshift
 from groundshift.cli.main import main
 from groundshift.detection import no_labels
-from groundshift.detection.request import Method, Request
-from groundshift.detection.run import run_request
 from groundshift.imagery.inputs import Options
+from groundshift.pipeline.request import Method, Request
+from groundshift.pipeline.run import run_request
 from groundshift.results.products import Products
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from groundshift.evaluation.metrics import compute_scores, confusion_matrix
+from groundshift.metrics import compute_scores, confusion_matrix
 
 REFERENCE = np.array([[900, 10, 20], [15, 20, 5], [5, 5, 20]])
 

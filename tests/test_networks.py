@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import CLASSES, planted_pair
 
-from groundshift.evaluation.metrics import compute_scores, confusion_matrix
+from groundshift.metrics import compute_scores, confusion_matrix
 from groundshift.models.card import ModelCard
 from groundshift.models.catalogue import NETWORKS, build_network
 from groundshift.models.checkpoint import load_checkpoint, save_checkpoint

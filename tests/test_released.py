@@ -13,10 +13,10 @@ import pytest
 import torch
 
 from groundshift.detection.few_labels import load_few_label
-from groundshift.detection.request import load_request
 from groundshift.models.card import WEIGHTS_NAME
 from groundshift.models.catalogue import NETWORKS
 from groundshift.models.checkpoint import load_checkpoint, write_tensors
+from groundshift.pipeline.request import load_request
 from groundshift.results.amend import apply_decisions
 from groundshift.results.products import Plan
 from groundshift.results.result import Result

@@ -18,9 +18,9 @@ from scenes import Difference
 from scipy import ndimage
 
 from groundshift.detection import run
-from groundshift.detection.request import Request
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.inputs import Options
+from groundshift.pipeline.request import Request
 from groundshift.results import polygons
 from groundshift.results.products import Products
 from groundshift.results.regions import RegionTracer

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from groundshift.errors import GroundshiftError
 
 if TYPE_CHECKING:
-    from groundshift.detection.detect import detect
     from groundshift.evaluation.benchmark import benchmark
     from groundshift.evaluation.evaluate import evaluate
     from groundshift.evaluation.explain import explain
     from groundshift.evaluation.score import score
     from groundshift.example.demo import demo
     from groundshift.models.export import export
+    from groundshift.pipeline.detect import detect
     from groundshift.reviewing.review import review
     from groundshift.training.train import train
 
@@ -37,7 +37,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _PACKAGES = {
     "benchmark": "evaluation",
     "demo": "example",
-    "detect": "detection",
+    "detect": "pipeline",
     "evaluate": "evaluation",
     "explain": "evaluation",
     "export": "models",

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Probabilities = NDArray[np.float32]  # (classes, height, width)
 Window = tuple[slice, slice]  # rows, columns
+Piece = tuple[Window, NDArray[np.uint8], NDArray[np.uint8]]  # of a map, with its classes and confidence
 
 _ALIGNMENT = 32  # the networks' coarsest stride: aligned tiles see the same patches where they overlap
 

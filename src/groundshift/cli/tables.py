@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from groundshift.evaluation.metric_names import METRICS
+from groundshift.metric_names import METRICS
 
 if TYPE_CHECKING:
-    from groundshift.evaluation.metrics import Scores
+    from groundshift.metrics import Scores
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

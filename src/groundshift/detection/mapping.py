@@ -11,10 +11,9 @@ from groundshift.classes import UNKNOWN, mapped_classes
 from groundshift.detection.detector import Batching, Detector, Scene
 from groundshift.detection.store import Packed, TileStore, pack
 from groundshift.detection.workers import Workers
-from groundshift.results.rasters import Piece
 from groundshift.terminal import say, tracked
 from groundshift.threads import in_order
-from groundshift.tiling import Probabilities, Window
+from groundshift.tiling import Piece, Probabilities, Window
 
 
 def run_tiles(scene: Scene, detector: Detector, store: TileStore, workers: Workers) -> None:

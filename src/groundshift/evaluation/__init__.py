@@ -1,1 +1,1 @@
-"""Metrics, and the commands that report them."""
+"""Scoring, explaining and comparing trained networks."""

@@ -19,9 +19,9 @@ from groundshift.evaluation.benchmark_table import Row, markdown_report
 from groundshift.evaluation.cost import measure_cost
 from groundshift.evaluation.evaluate import check_noise, error_map_path, evaluate_on
 from groundshift.evaluation.leaks import find_leaks
-from groundshift.evaluation.metric_names import METRICS
 from groundshift.evaluation.sheets import draw_comparison
 from groundshift.files import changed_keys, claimed, read_json, write_csv, write_json
+from groundshift.metric_names import METRICS
 from groundshift.models.catalogue import build_network, network_class
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device

@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from groundshift.evaluation.cost import COUNTED_SIDE
-from groundshift.evaluation.metric_names import METRICS
+from groundshift.metric_names import METRICS
 
 Row = dict[str, Any]  # one model, seed and noise level
 

@@ -13,14 +13,14 @@ from groundshift.datasets.dataset import Dataset, open_dataset
 from groundshift.datasets.holdout import train_and_validation
 from groundshift.datasets.layouts import Sample, split_name
 from groundshift.errors import GroundshiftError
-from groundshift.evaluation.metrics import Scores, compute_scores, confusion_matrix
-from groundshift.evaluation.predictions import predict_samples
 from groundshift.evaluation.sheets import draw_confusion, error_map
 from groundshift.files import clear_for_writing
+from groundshift.metrics import Scores, compute_scores, confusion_matrix
 from groundshift.models.card import read_card
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
+from groundshift.training.predictions import predict_samples
 
 Table = NDArray[np.uint8]  # from one side's class values to those that are scored
 

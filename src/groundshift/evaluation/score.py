@@ -15,7 +15,7 @@ from groundshift.datasets.layouts import MASK_FOLDERS
 from groundshift.datasets.listing import files_by_name, match_names, name_key
 from groundshift.datasets.masks import is_colour, read_mask
 from groundshift.errors import GroundshiftError
-from groundshift.evaluation.metrics import Scores, compute_scores, confusion_matrix
+from groundshift.metrics import Scores, compute_scores, confusion_matrix
 from groundshift.terminal import say, tracked
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.datasets.dataset import LabelledPair
-from groundshift.evaluation.metrics import Scores
+from groundshift.metrics import Scores
 from groundshift.pictures import UNKNOWN_COLOUR, add_class_legend, add_legend, colourise, plain, show
 
 # The first four are the papers' colours.

@@ -16,12 +16,12 @@ from scipy import ndimage
 
 from groundshift.classes import UNCHANGED, UNKNOWN
 from groundshift.datasets.dataset import LabelledPair
-from groundshift.detection.detect import detect
 from groundshift.errors import GroundshiftError
-from groundshift.evaluation.metrics import compute_scores, confusion_matrix
 from groundshift.example.town import CLASSES, synthetic_town
 from groundshift.imagery.grid import Grid
+from groundshift.metrics import compute_scores, confusion_matrix
 from groundshift.pictures import add_class_legend, colourise, show
+from groundshift.pipeline.detect import detect
 from groundshift.results.layers import append_layer
 from groundshift.results.names import REPORT
 from groundshift.results.result import Result

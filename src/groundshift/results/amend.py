@@ -11,10 +11,10 @@ from groundshift.results.checks.samples import with_checks
 from groundshift.results.folder import publish, stage_result
 from groundshift.results.names import AUTOMATIC, CHANGE, CONFIDENCE, UNFINISHED
 from groundshift.results.products import Plan
-from groundshift.results.rasters import Piece
 from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
 from groundshift.results.summary import write_summary
+from groundshift.tiling import Piece
 
 
 def apply_answers(result: Result, pair: Pair) -> Result:

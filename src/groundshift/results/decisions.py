@@ -17,7 +17,7 @@ from groundshift.imagery.coverage import Coverage
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.vectors import Shapes
 from groundshift.results.names import REVIEW
-from groundshift.results.rasters import Piece
+from groundshift.tiling import Piece
 
 FORMAT_VERSION = 1
 _SOURCES = np.array(["automatic", "partly manual", "manual"], object)

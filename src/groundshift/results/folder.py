@@ -30,13 +30,14 @@ from groundshift.results.names import (
 )
 from groundshift.results.polygons import write_polygons
 from groundshift.results.products import Plan
-from groundshift.results.rasters import Piece, finish_raster, keeping_a_copy, write_drafts
+from groundshift.results.rasters import finish_raster, keeping_a_copy, write_drafts
 from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
 from groundshift.results.styles import write_styles
 from groundshift.results.suggestions import write_suggestions
 from groundshift.results.summary import make_summary, write_summary
 from groundshift.threads import in_order
+from groundshift.tiling import Piece
 
 # What QGIS and SQLite leave beside a file would be applied to its successor.
 _SIDE_FILES = (".aux.xml", ".ovr", "-wal", "-shm")

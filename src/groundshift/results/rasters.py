@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from groundshift.classes import UNCHANGED, UNKNOWN, class_colour
 from groundshift.imagery.grid import Grid
-from groundshift.tiling import Window
-
-Piece = tuple[Window, NDArray[np.uint8], NDArray[np.uint8]]  # with its classes and confidence
+from groundshift.tiling import Piece
 
 
 def _draft(path: Path, grid: Grid, bands: int = 1) -> Any:

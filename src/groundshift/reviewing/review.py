@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
 
-from groundshift.detection.request import load_request
 from groundshift.errors import GroundshiftError, missing_extra
 from groundshift.imagery.opening import Address
+from groundshift.pipeline.request import load_request
 from groundshift.results.amend import apply_answers
 from groundshift.results.checks.design import DEFAULT_POINTS
 from groundshift.results.checks.exchange import export_sample as write_sample

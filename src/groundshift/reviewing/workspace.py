@@ -12,13 +12,13 @@ from typing import Any
 import shapely
 
 from groundshift.classes import class_key
-from groundshift.detection.request import Request
-from groundshift.detection.run import run_request
 from groundshift.errors import GroundshiftError
 from groundshift.files import claimed
 from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import open_inputs
 from groundshift.imagery.pair import Pair
+from groundshift.pipeline.request import Request
+from groundshift.pipeline.run import run_request
 from groundshift.results.amend import apply_answers, apply_decisions
 from groundshift.results.checks.samples import Sample, current_sample, new_sample, with_checks
 from groundshift.results.decisions import Decisions, scene_key

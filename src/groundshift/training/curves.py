@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from groundshift.evaluation.metric_names import METRICS
 from groundshift.files import replacing, write_csv
+from groundshift.metric_names import METRICS
 
 LOGGED_SCORES = ("f1", "fscd", "miou", "sek")
 _COLUMNS = ("step", "epoch", "seconds", "learning_rate", "loss", *(f"val_{name}" for name in LOGGED_SCORES))

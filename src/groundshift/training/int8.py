@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from groundshift.datasets.layouts import Sample
-from groundshift.evaluation.metrics import compute_scores, confusion_matrix
 from groundshift.files import fingerprint, replacing, write_json
+from groundshift.metrics import compute_scores, confusion_matrix
 from groundshift.models.card import CARD_NAME, INT8_NAME, read_card
 from groundshift.models.runtime import OnnxRunner, as_floats, onnx_runtime
 from groundshift.terminal import say, tracked

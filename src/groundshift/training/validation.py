@@ -8,13 +8,13 @@ import numpy as np
 from accelerate.utils import gather_object
 
 from groundshift.datasets.layouts import Sample
-from groundshift.evaluation.metrics import Scores, compute_scores, confusion_matrix
-from groundshift.evaluation.predictions import predict_samples
+from groundshift.metrics import Scores, compute_scores, confusion_matrix
 from groundshift.models.checkpoint import save_checkpoint
 from groundshift.models.network import Network
 from groundshift.terminal import say
 from groundshift.training.curves import LOGGED_SCORES, plot_curves
 from groundshift.training.job import Job
+from groundshift.training.predictions import predict_samples
 from groundshift.training.run_folder import Run
 from groundshift.training.state import Progress
 from groundshift.training.team import agreed, join_team, share_statistics

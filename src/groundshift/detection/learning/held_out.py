@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from groundshift.evaluation.metrics import compute_scores, confusion_matrix
+from groundshift.metrics import compute_scores, confusion_matrix
 
 CAVEAT = (
     "These figures are optimistic: the polygons lie on clear cases that someone chose, and most of a scene is "

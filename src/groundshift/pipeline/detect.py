@@ -6,10 +6,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from groundshift.detection.request import Method, Request
-from groundshift.detection.run import run_request
 from groundshift.imagery.inputs import Bands, Options
 from groundshift.imagery.opening import Address
+from groundshift.pipeline.request import Method, Request
+from groundshift.pipeline.run import run_request
 from groundshift.results.products import Products
 from groundshift.results.result import Result
 

@@ -15,7 +15,6 @@ from groundshift.datasets.labels import Labels
 from groundshift.detection.detector import Detector, Scene
 from groundshift.detection.mapping import map_pieces, run_tiles
 from groundshift.detection.no_labels import NoLabelDetector
-from groundshift.detection.request import Method, Request, save_request
 from groundshift.detection.store import open_store
 from groundshift.detection.trained import open_model
 from groundshift.detection.workers import open_workers
@@ -24,6 +23,7 @@ from groundshift.files import claimed
 from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import Inputs, open_inputs
 from groundshift.imagery.scale import working_scale
+from groundshift.pipeline.request import Method, Request, save_request
 from groundshift.results.folder import finished_result, protect_inputs, publish, stage_result
 from groundshift.results.names import MODEL, REQUEST, UNFINISHED
 from groundshift.results.products import Plan

@@ -1,0 +1,1 @@
+"""`detect`: one request taken through imagery, detection and results."""

@@ -1,0 +1,33 @@
+"""The two flows of docs/architecture.md: a stage imports only those before it."""
+
+import re
+from pathlib import Path
+
+import groundshift
+
+SOURCE = Path(groundshift.__file__).parent
+MAY_IMPORT = {
+    "imagery": set(),
+    "models": set(),
+    "datasets": {"imagery"},
+    "training": {"datasets", "models"},
+    "evaluation": {"imagery", "datasets", "models", "training"},
+    "detection": {"imagery", "datasets", "models", "training"},
+    "results": {"imagery", "models"},
+    "pipeline": {"imagery", "datasets", "detection", "results"},
+    "reviewing": {"imagery", "datasets", "results", "pipeline"},
+    "example": {"imagery", "datasets", "results", "pipeline"},
+    "cli": set(),
+}
+
+
+def packages_imported(paths):
+    found = (re.findall(r"(?:from|import) groundshift\.(\w+)", path.read_text("utf-8")) for path in paths)
+    return {name for names in found for name in names} & MAY_IMPORT.keys()
+
+
+def test_imports_run_one_way():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == MAY_IMPORT.keys()
+    for package, allowed in MAY_IMPORT.items():
+        assert packages_imported((SOURCE / package).rglob("*.py")) - {package} <= allowed, package
+    assert not packages_imported(SOURCE.glob("[!_]*.py"))
