@@ -112,7 +112,8 @@ def run_apart(dates, folder, preparation="", **options):
 import os, pathlib, sys
 from scenes import Difference
 from groundshift import GroundshiftError
-from groundshift.detection import request, run, store
+from groundshift.detection import store
+from groundshift.pipeline import request, run
 from groundshift.results import folder
 
 def kill_at(owner, name, call):

@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "detection": {"imagery", "datasets", "models", "training"},
     "results": {"imagery", "models"},
     "pipeline": {"imagery", "datasets", "detection", "results"},
-    "reviewing": {"imagery", "datasets", "results", "pipeline"},
+    "reviewing": {"imagery", "datasets", "detection", "results", "pipeline"},
     "example": {"imagery", "datasets", "results", "pipeline"},
     "cli": set(),
 }

@@ -17,9 +17,9 @@ from rio_cogeo import cog_validate
 from scenes import Difference
 from scipy import ndimage
 
-from groundshift.detection import run
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.inputs import Options
+from groundshift.pipeline import run
 from groundshift.pipeline.request import Request
 from groundshift.results import polygons
 from groundshift.results.products import Products

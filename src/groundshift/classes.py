@@ -24,7 +24,7 @@ def clean_name(cell: object) -> str:
     """A table's cell as a name, or nothing. A column of whole numbers with a gap in it is read as floats."""
     if cell is None or cell != cell:
         return ""
-    text = f"{cell:g}" if isinstance(cell, float) else str(cell)
+    text = f"{cell:.15g}" if isinstance(cell, float) else str(cell)
     words = unicodedata.normalize("NFC", text).split()
     return " ".join(filter(None, (re.sub("[\x00-\x1f\u200b\ufeff]", "", word) for word in words)))
 

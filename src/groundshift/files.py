@@ -1,6 +1,5 @@
 """Reading the text that users write, and writing files that are whole or absent."""
 
-import csv
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -72,21 +71,6 @@ def write_json(path: Path, content: object) -> None:
 def changed_keys(wanted: Mapping[str, object], stored: Mapping[str, object]) -> list[str]:
     """Where `wanted` differs from what was read back from JSON, which turns tuples into lists."""
     return [key for key, value in json.loads(json.dumps(wanted)).items() if stored.get(key) != value]
-
-
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    def as_text(cell: object) -> object:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else None if cell != cell else cell  # NaN is an empty cell
-
-    table: list[Sequence[object]] = [
-        [*map(as_text, columns)],
-        *([as_text(row.get(column)) for column in columns] for row in rows),
-    ]
-    # Excel needs the byte-order mark to show accents; scripts are spared it where there are none.
-    encoding = "utf-8" if str(table).isascii() else "utf-8-sig"
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding) as file:
-        csv.writer(file).writerows(table)
 
 
 def clear_for_writing(folder: Path, patterns: Sequence[str], overwrite: bool) -> None:

@@ -13,8 +13,9 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 activity: tuple[str, float] | None = None  # the step in hand and its share done, for the review page
 
 
-def say(message: str) -> None:
-    console.print(message)
+def say(*lines: str) -> None:
+    for line in lines:
+        console.print(line)
 
 
 def progress_bar() -> Progress:

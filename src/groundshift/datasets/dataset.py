@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -21,6 +20,7 @@ from groundshift.errors import GroundshiftError
 from groundshift.files import fingerprint
 from groundshift.stretch import Look, Stretch, levels
 from groundshift.terminal import tracked
+from groundshift.threads import in_order
 
 TARGETS = ("after", "before", "transitions")
 
@@ -116,11 +116,7 @@ def open_dataset(root: Path, target: str = "after") -> Dataset:
     if target != "after" and layout.kind != "second":
         raise GroundshiftError(f"The target '{target}' needs a mask for each date, and {root} has one. Leave it out.")
     samples = [sample for split in layout.splits.values() for sample in split]
-    pool = ThreadPoolExecutor(4)
-    try:
-        checked = dict(zip(samples, tracked(pool.map(_check, samples), "Checking files", len(samples)), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    checked = dict(zip(samples, tracked(in_order(_check, samples), "Checking files", len(samples)), strict=True))
 
     named = legends.find_legend(root)
     published = {"xbd": [legends.XBD], "second": [legends.SECOND_COLOURS, legends.SECOND_INDICES]}

@@ -11,9 +11,11 @@ import shapely
 from numpy.typing import NDArray
 
 from groundshift.classes import MAX_CLASSES, NOT_OBSERVED_NAME, UNCHANGED_NAME, class_key, clean_name
+from groundshift.datasets.label_table import read_label_table
 from groundshift.errors import GroundshiftError
+from groundshift.imagery import spreadsheets
 from groundshift.imagery.grid import Grid
-from groundshift.imagery.vectors import Layer, Shapes, is_kml, read_layers
+from groundshift.imagery.vectors import Layer, Shapes, is_kml, read_layers, vector_fingerprint
 
 MAX_LABELS = 5000
 _POINT_RADIUS_M = 1.5  # within any house or tent
@@ -34,6 +36,7 @@ class Labels:
         self.path = path
         self.warnings: list[str] = []
         self._layers, self.names = read_label_names(path, column)
+        self.sha256 = vector_fingerprint(path)  # now, since the app may save an edit while the run goes on
         shapes = np.concatenate([layer.shapes for layer in self._layers])
         named = np.array([bool(name) for name in self.names])
         drawn = ~shapely.is_empty(shapes) & ((shapely.area(shapes) > 0) | (shapely.length(shapes) == 0))
@@ -88,10 +91,12 @@ class Labels:
 
 def read_label_names(path: Path, column: str | None) -> tuple[list[Layer], list[str]]:
     """Every layer that has the column, since points and polygons seldom share one, and each feature's class."""
-    layers = read_layers(path, MAX_LABELS)
-    if not layers:
+    wanted, is_table = column or "class", path.suffix.lower() in spreadsheets.SUFFIXES
+    layers = [read_label_table(path, wanted)] if is_table else read_layers(path, MAX_LABELS)
+    if not (count := sum(len(layer.shapes) for layer in layers)):
         raise GroundshiftError(f"{path} holds no labels. Draw polygons, give each a class, and save the layer.")
-    wanted = column or "class"
+    if count > MAX_LABELS:
+        raise GroundshiftError(f"{path} is past the limit of {MAX_LABELS:,} shapes. Give fewer of them.")
     if not column and is_kml(path) and all(layer.column(wanted) is None for layer in layers):
         wanted = "name"  # the only field that Google Earth offers
     if lacking := [layer for layer in layers if layer.column(wanted) is None]:

@@ -1,18 +1,25 @@
 """What each value or colour in a mask stands for: the published sets' legends, and a user's classes.json."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from groundshift.classes import MAX_CLASSES, UNCHANGED, UNKNOWN
+from groundshift.classes import (
+    MAX_CLASSES,
+    NOT_OBSERVED_NAME,
+    UNCHANGED,
+    UNCHANGED_NAME,
+    UNKNOWN,
+    class_key,
+    clean_name,
+)
 from groundshift.datasets.listing import files_by_name
 from groundshift.datasets.masks import WHITE, colour_code
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_json
 
-_UNCHANGED_NAMES = ("unchanged", "no change", "nochange", "background")
-_UNKNOWN_NAMES = ("unknown", "not observed", "ignore")
+_UNCHANGED_NAMES = (UNCHANGED_NAME, "background")
+_UNKNOWN_NAMES = (NOT_OBSERVED_NAME, "unknown", "ignore")
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,10 @@ def read_legend(path: Path) -> Legend:
         raise GroundshiftError(
             f'{path} does not name classes. Write it as {{"0": "unchanged", "1": "destroyed", "2": "new camp"}}.'
         )
-    codes = {_parse_code(path, str(key)): _tidy(name) for key, name in entries.items()}
+    codes = {_parse_code(path, str(key)): clean_name(name) for key, name in entries.items()}
     if not any(re.fullmatch("#.*", str(key).strip()) for key in entries):
         codes = dict(sorted(codes.items()))
-    spoken = {code: re.sub("[-_]", " ", name.casefold()) for code, name in codes.items()}
+    spoken = {code: class_key(name) for code, name in codes.items()}
     unchanged = [code for code, name in spoken.items() if name in _UNCHANGED_NAMES]
     if not unchanged and 0 not in codes and isinstance(content, dict):
         unchanged = [0]
@@ -80,12 +87,6 @@ def read_legend(path: Path) -> Legend:
     if WHITE not in codes and any(key.strip().startswith("#") for key in map(str, entries)):
         del values[WHITE]  # among colours, white is one more colour
     return Legend(tuple(classes.values()), values)
-
-
-def _tidy(name: str) -> str:
-    """One spelling of each accent and space, and no control characters, which XML cannot hold."""
-    words = unicodedata.normalize("NFC", name).split()
-    return " ".join("".join(each for each in word if unicodedata.category(each) != "Cc") for word in words)
 
 
 def _parse_code(path: Path, key: str) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from groundshift.detection.memory import FeatureMemory
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.pair import Pair, Patch
 from groundshift.stretch import Look
@@ -22,6 +23,7 @@ class Scene:
     grid: Grid  # the one that the detector works on
     tiles: TileGrid
     model_folder: Path  # for what a detector learns, and finds again when a run resumes
+    memory: FeatureMemory = field(default_factory=FeatureMemory)
 
     def read(self, window: Window) -> Patch | None:
         return self.pair.read(self.grid.crop(window))

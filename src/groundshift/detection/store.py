@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
+from shutil import rmtree
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ def pack(probabilities: Probabilities, observed: NDArray[np.bool_]) -> Packed:
 
 
 class TileStore:
-    def __init__(self, database: sqlite3.Connection, is_new: bool) -> None:
-        self._database, self.is_new = database, is_new
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
         self._reading = threading.Lock()
         self._committed = time.monotonic()
         self.get = lru_cache(maxsize=8 + 2 * usual_threads())(self._get)
@@ -58,8 +59,11 @@ class TileStore:
 
 
 @contextmanager
-def open_store(path: Path, request: dict[str, Any], overwrite: bool) -> Iterator[TileStore]:
-    """Tiles of another `request` are never used: they are refused or, with `overwrite`, dropped."""
+def open_store(path: Path, request: dict[str, Any], overwrite: bool, learned: Path) -> Iterator[TileStore]:
+    """Tiles of another `request` are never used: they are refused or, with `overwrite`, dropped.
+
+    So is the folder of what was `learned` for it.
+    """
     path.parent.mkdir(exist_ok=True)
     try:
         with closing(sqlite3.connect(path, check_same_thread=False)) as database:
@@ -72,10 +76,11 @@ def open_store(path: Path, request: dict[str, Any], overwrite: bool) -> Iterator
                         f"{path.parent.parent} holds an unfinished run with other {' and '.join(changed)}. "
                         "Repeat that command to resume it, choose another folder, or add --overwrite."
                     )
+                rmtree(learned, ignore_errors=True)  # first, or a kill could leave it to the new request
                 database.executescript("DELETE FROM tiles; DELETE FROM request")
                 database.execute("INSERT INTO request VALUES (?)", (json.dumps(request),))
                 database.commit()
-            yield TileStore(database, is_new=bool(changed))
+            yield TileStore(database)
     except sqlite3.OperationalError as error:
         raise GroundshiftError(
             f"Writing to {path.parent.parent} failed ({error}). Make room on the disk: the same command resumes."

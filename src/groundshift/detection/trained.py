@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from groundshift.detection.detector import TORCH_THREADS, Detector, Needs, Scene
-from groundshift.imagery.grid import Grid
+from groundshift.detection.detector import TORCH_THREADS, Detector, Scene
+from groundshift.detection.saved import SavedModel
 from groundshift.imagery.pair import Patch
-from groundshift.models.card import FEW_LABEL, model_fingerprint, read_card
+from groundshift.models.card import FEW_LABEL, read_card
 from groundshift.models.runtime import OnnxRunner, tuned_model, uses_int8
 from groundshift.threads import cores, usual_threads
 from groundshift.tiling import Probabilities
@@ -34,25 +34,7 @@ def _has_gpu() -> bool:
     return best_device().type != "cpu"
 
 
-class _Trained:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._card = folder, read_card(folder)
-        self.classes = self._card.classes
-        self.warnings: list[str] = []
-        if self._card.collapsed:
-            self.warnings.append(
-                'This model has collapsed: it answered "unchanged" nearly everywhere in validation. '
-                "Its map is no evidence that nothing changed."
-            )
-
-    def describe(self) -> dict[str, Any]:
-        return {"method": "model", "architecture": self._card.architecture, "sha256": model_fingerprint(self._folder)}
-
-    def needs(self, grid: Grid) -> Needs:
-        return Needs(self._card.tile, self._card.look, pixel_size_m=self._card.pixel_size_m)
-
-
-class OnnxDetector(_Trained):
+class OnnxDetector(SavedModel):
     """A whole tile on each core is faster than each tile on all cores."""
 
     threads = usual_threads()
@@ -69,7 +51,7 @@ class OnnxDetector(_Trained):
         return self._runner(patch.before, patch.after)
 
 
-class TorchDetector(_Trained):
+class TorchDetector(SavedModel):
     threads = TORCH_THREADS
 
     def describe(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from groundshift.csv_files import write_csv
 from groundshift.datasets.dataset import Dataset, open_dataset
 from groundshift.datasets.holdout import train_and_validation
 from groundshift.datasets.images import read_rgb
@@ -20,7 +21,7 @@ from groundshift.evaluation.cost import measure_cost
 from groundshift.evaluation.evaluate import check_noise, error_map_path, evaluate_on
 from groundshift.evaluation.leaks import find_leaks
 from groundshift.evaluation.sheets import draw_comparison
-from groundshift.files import changed_keys, claimed, read_json, write_csv, write_json
+from groundshift.files import changed_keys, claimed, read_json, write_json
 from groundshift.metric_names import METRICS
 from groundshift.models.catalogue import build_network, network_class
 from groundshift.models.checkpoint import load_checkpoint

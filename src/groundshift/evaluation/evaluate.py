@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundshift.classes import BINARY_CLASSES, UNKNOWN
+from groundshift.classes import BINARY_CLASSES, UNKNOWN, class_key
 from groundshift.datasets.dataset import Dataset, open_dataset
 from groundshift.datasets.holdout import train_and_validation
 from groundshift.datasets.layouts import Sample, split_name
@@ -99,9 +99,9 @@ def _common_classes(model: Sequence[str], data: Dataset) -> tuple[Sequence[str],
     def table(values: Sequence[int]) -> Table:
         return np.array([*values, *[UNKNOWN] * (UNKNOWN + 1 - len(values))], np.uint8)
 
-    values = {name.casefold(): value for value, name in enumerate(model)}
-    if all(name.casefold() in values for name in data.classes):
-        return model, table(range(len(model))), table([values[name.casefold()] for name in data.classes])
+    values = {class_key(name): value for value, name in enumerate(model)}
+    if all(class_key(name) in values for name in data.classes):
+        return model, table(range(len(model))), table([values[class_key(name)] for name in data.classes])
     if 2 in (len(model), len(data.classes)):
         any_change = table([0] + [1] * (UNKNOWN - 1))
         return BINARY_CLASSES, any_change, any_change

@@ -51,8 +51,7 @@ def explain(
                 "Choose the place to explain with --aoi."
             )
         pair = correct(inputs, card.look)
-        for line in (*pair.corrections, *scale.corrections, *scale.warnings):
-            say(line)
+        say(*pair.corrections, *scale.corrections, *scale.warnings)
         if not (patch := pair.read(scale.grid)):
             raise GroundshiftError("No ground was observed on both dates. Choose another place.")
     clear_for_writing(folder, ["grad-cam-*.png", "attention.png"], overwrite)

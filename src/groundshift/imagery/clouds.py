@@ -54,9 +54,8 @@ def _ground(image: Values) -> NDArray[Any]:
     """Each band's typical value, from the darker part of the scene, which cloud seldom reaches."""
     sample = image[:, ::3, ::3]
     sample = sample[:, np.isfinite(sample[0])]
-    return np.asarray(np.percentile(sample, 35, axis=1) if sample.size else np.ones(len(image)))[:, None, None].clip(
-        1e-9
-    )
+    typical = np.percentile(sample, 35, axis=1) if sample.size else np.ones(len(image))
+    return np.asarray(typical).clip(1e-9)[:, None, None]
 
 
 def _is_built(patch: Mask, whiteness: NDArray[Any], seen: Mask) -> bool:

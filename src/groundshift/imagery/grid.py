@@ -7,6 +7,7 @@ from math import ceil, floor
 from typing import Any
 
 import numpy as np
+import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from pyproj import Transformer
@@ -63,9 +64,8 @@ class Grid:
     def crop(self, window: Window) -> "Grid":
         """The window may reach past the edges."""
         rows, columns = window
-        return replace(
-            self.moved(columns.start, rows.start), height=rows.stop - rows.start, width=columns.stop - columns.start
-        )
+        corner = self.moved(columns.start, rows.start)
+        return replace(corner, height=rows.stop - rows.start, width=columns.stop - columns.start)
 
     def padded(self, margin: int) -> "Grid":
         return self.crop((slice(-margin, self.height + margin), slice(-margin, self.width + margin)))
@@ -101,6 +101,13 @@ class Grid:
                     middle = self.place(self.width / 2, self.height / 2)[0]
                     x = (x - middle + 180) % 360 + middle - 180
             return ~self.transform @ (x, y)
+
+    def place_shapes(self, shapes: Any) -> Any:
+        return shapely.transform(shapes, self.place, interleaved=False)
+
+    def locate_shapes(self, shapes: Any, crs: CRS | None = None) -> Any:
+        """In pixels. Without a `crs`, they are in this grid's own coordinates."""
+        return shapely.transform(shapes, lambda x, y: self.locate(crs, x, y), interleaved=False)
 
     def degrees(self, columns: Any, rows: Any) -> Any:
         """Longitudes and latitudes, or None where the grid is not tied to the Earth."""

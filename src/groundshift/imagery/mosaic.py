@@ -165,15 +165,16 @@ class Mosaic:
             lattice.find_collar(around)
 
     def read(self, grid: Grid, nearest: bool = False) -> Values:
-        if len(self.lattices) == 1 and (only := self.lattices[0].read(grid, nearest)) is not None:
-            return only
-        values = np.full((self.channels, *grid.shape), np.nan, np.float32)
+        shape = self.channels, *grid.shape
+        if len(self.lattices) == 1:
+            only = self.lattices[0].read(grid, nearest)
+            return np.full(shape, np.nan, np.float32) if only is None else only
+        values = np.full(shape, np.nan, np.float32)
         for lattice in self._near(grid):
             if (found := lattice.read(grid, nearest)) is not None:
                 for channel, band in zip(lattice.channels, found, strict=True):
                     np.copyto(values[channel], band, where=np.isnan(values[channel]))
-        if len(self.lattices) > 1:
-            values[:, np.isnan(values).any(0)] = np.nan
+        values[:, np.isnan(values).any(0)] = np.nan
         return values
 
 

@@ -80,10 +80,10 @@ class OpenFiles:
     def __init__(self, scratch: Path | None = None) -> None:
         self._scratch = scratch
         self._open: dict[int, dict[str, Any]] = {}
-        self._copies: dict[str, Path] = {}
+        self._sources: dict[str, str] = {}  # each address itself, or its tiled copy
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_scratch": None, "_open": {}, "_copies": self._copies}
+        return {"_scratch": None, "_open": {}, "_sources": dict(self._sources)}
 
     def __enter__(self) -> "OpenFiles":
         return self
@@ -91,7 +91,7 @@ class OpenFiles:
     def __exit__(self, *error: object) -> None:
         for thread in list(self._open):
             self._close(thread)
-        if self._scratch and self._copies:
+        if self._scratch and any(source != address for address, source in self._sources.items()):
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _close(self, thread: int) -> None:
@@ -111,22 +111,22 @@ class OpenFiles:
 
     def get_tiled(self, address: str) -> Any:
         """Where a row of tiles outgrows the cache, a file stored in whole rows would be decoded again for each tile."""
-        with _COPYING:
-            source = self._tiled_source(address)
-        return self.get(source)
+        if address not in self._sources:
+            with _COPYING:
+                self._sources[address] = self._sources.get(address) or self._tiled_source(address)
+        return self.get(self._sources[address])
 
     def _tiled_source(self, address: str) -> str:
-        if address not in self._copies:
-            raster = self.get(address)
-            row_bytes = raster.width * raster.count * np.dtype(raster.dtypes[0]).itemsize
-            if not self._scratch or raster.block_shapes[0][1] < raster.width or row_bytes * 1024 < CACHE_BYTES / 3:
-                return address
-            self._scratch.mkdir(parents=True, exist_ok=True)
-            self._copies[address] = self._scratch.absolute() / f"{len(self._copies)}.tif"
-            options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
-            try:
-                with reading(address):
-                    rasterio.shutil.copy(raster, self._copies[address], driver="GTiff", **options)
-            except GroundshiftError as error:
-                raise GroundshiftError(f"{error} A tiled copy of it also needs room on the output's disk.") from error
-        return str(self._copies[address])
+        raster = self.get(address)
+        row_bytes = raster.width * raster.count * np.dtype(raster.dtypes[0]).itemsize
+        if not self._scratch or raster.block_shapes[0][1] < raster.width or row_bytes * 1024 < CACHE_BYTES / 3:
+            return address
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        copy = str(self._scratch.absolute() / f"{len(self._sources)}.tif")
+        options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
+        try:
+            with reading(address):
+                rasterio.shutil.copy(raster, copy, driver="GTiff", **options)
+        except GroundshiftError as error:
+            raise GroundshiftError(f"{error} A tiled copy of it also needs room on the output's disk.") from error
+        return copy

@@ -44,9 +44,7 @@ def overlap(before: Mosaic, after: Mosaic, grid: Grid) -> Any:
     if shared.is_empty:
         return shared
     shared = shapely.segmentize(shared, shared.length / 256)
-    return shapely.make_valid(
-        shapely.transform(shared, lambda *at: grid.locate(large.grid.crs, *large.grid.place(*at)), interleaved=False)
-    )
+    return shapely.make_valid(grid.locate_shapes(large.grid.place_shapes(shared), large.grid.crs))
 
 
 def cut_to(shape: Any, grid: Grid) -> Grid | None:

@@ -58,7 +58,7 @@ def fit_radiometry(windows: Sequence[tuple[Values, Values]], same_depth: bool, w
         for date in zip(*windows, strict=True)
     )
     scale = _towards(first, wanted)
-    notes = [f"before: scaled to the model's brightness (gain {_listed(scale.gain)}, offset {_listed(scale.offset)})."]
+    notes = [f"before: scaled to a standard brightness (gain {_listed(scale.gain)}, offset {_listed(scale.offset)})."]
 
     too_little = "Too little ground looks unchanged to match the dates' brightness"
     if (match := _match(windows, (first[2] - first[0]).clip(1e-30), same_depth)) is not None:

@@ -1,6 +1,6 @@
 """How far BEFORE lies from AFTER, measured in many windows and fitted as one smooth field."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from groundshift.imagery.mosaic import Values
-from groundshift.threads import in_order
 
 Points = NDArray[np.float64]  # (N, 2): right and down, in pixels
+Match = tuple[tuple[float, float], NDArray[np.float64] | None]  # a window's centre, and its `best_offset`
 
 REACH = 36  # px searched each way
 _DISTINCT = 1.25  # a window's best match over its second best
@@ -60,9 +60,8 @@ class Shift:
         return float(np.hypot(*self.field(self.field.places).T).max()) if self.field else 0
 
 
-def measure_shift(windows: Iterable[tuple[tuple[float, float], Values, Values]], blur: float, size: int) -> Shift:
-    """Each window is its centre, and BEFORE and AFTER with a margin of `REACH`. `size` is the scene's longer side."""
-    matches = list(in_order(lambda window: (window[0], _match(window[1], window[2], blur)), windows))
+def fit_shift(matches: Sequence[Match], size: int) -> Shift:
+    """`size` is the scene's longer side."""
     found = [(place, offset) for place, offset in matches if offset is not None]
     if len(found) < max(_FEWEST_WINDOWS, len(matches) / 25):
         return Shift(len(matches))
@@ -112,7 +111,8 @@ def _correlate(search: NDArray[np.float32], template: NDArray[np.float32]) -> ND
     return np.asarray(fft.irfft2(spectrum, search.shape)[: 2 * REACH + 1, : 2 * REACH + 1])
 
 
-def _match(before: Values, after: Values, blur: float) -> NDArray[np.float64] | None:
+def best_offset(before: Values, after: Values, blur: float) -> NDArray[np.float64] | None:
+    """Of a window with a margin of `REACH`. None where no match is distinct."""
     search, template = _texture(before, blur), _texture(after, blur)[REACH:-REACH, REACH:-REACH]
     if np.count_nonzero(template) < 24**2 or not search.any():
         return None

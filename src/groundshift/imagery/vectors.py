@@ -56,8 +56,8 @@ class Layer:
             )
         if reach is not None and crs and grid.crs and crs != grid.crs:
             shapes = _near(shapes, crs, grid, reach)
-        placed = shapely.transform(shapes, lambda x, y: grid.locate(crs, x, y), interleaved=False)
-        return _valid(np.where(np.isfinite(shapely.length(placed)), placed, shapely.Polygon()))
+        placed = grid.locate_shapes(shapes, crs)
+        return repaired(np.where(np.isfinite(shapely.length(placed)), placed, shapely.Polygon()))
 
 
 class Polygons:
@@ -96,7 +96,7 @@ def read_layers(path: Path, limit: int | None = None) -> list[Layer]:
                     source, layer=name, force_2d=True, datetime_as_string=True
                 )
                 if len(outlines):
-                    shapes = _valid(shapely.from_wkb(outlines, on_invalid="fix"))
+                    shapes = repaired(shapely.from_wkb(outlines, on_invalid="fix"))
                     crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
                     layers.append(Layer(path, name, shapes, crs, dict(zip(about["fields"], values, strict=True))))
     except (DataSourceError, DataLayerError, zipfile.BadZipFile, UnicodeDecodeError) as error:
@@ -128,7 +128,8 @@ def is_kml(path: Path) -> bool:
 
 def vector_fingerprint(path: Path) -> str:
     """A shapefile keeps its columns beside it, and an open GeoPackage its latest edits."""
-    beside = (path.with_suffix(".prj"), path.with_suffix(".dbf"), path.with_name(f"{path.name}-wal"))
+    case = str.upper if path.suffix.isupper() else str.lower
+    beside = (path.with_suffix(case(".prj")), path.with_suffix(case(".dbf")), path.with_name(f"{path.name}-wal"))
     return fingerprint(each for each in (path, *beside) if each.is_file())
 
 
@@ -148,7 +149,7 @@ def _sources(path: Path) -> Iterator[str]:
                 yield f"/vsizip/{path.resolve()}/{name}"
 
 
-def _valid(shapes: Shapes) -> Shapes:
+def repaired(shapes: Shapes) -> Shapes:
     present = np.where(shapely.is_missing(shapes), shapely.Polygon(), shapes)
     return np.asarray(shapely.make_valid(present, method="structure"))
 
@@ -156,7 +157,7 @@ def _valid(shapes: Shapes) -> Shapes:
 def _near(shapes: Shapes, crs: CRS, grid: Grid, reach: Any) -> Shapes:
     """Cut to the scene, which is all that its projection need hold, and with sides short enough to bend."""
     convert: Any = transformer(grid.crs, crs)
-    scene = shapely.transform(reach.buffer(reach.length / 50 + 2).envelope, grid.place, interleaved=False)
+    scene = grid.place_shapes(reach.buffer(reach.length / 50 + 2).envelope)
     left, bottom, right, top = convert.transform_bounds(*scene.bounds)
     spans = [(left, right)] if left < right else [(left, 360), (-360, right)]  # across the 180th meridian
     window = shapely.MultiPolygon([shapely.box(west, bottom, east, top) for west, east in spans])

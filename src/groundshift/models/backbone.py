@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from timm.models import ConvNeXt, Eva, VisionTransformer
+from timm.models import ConvNeXt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from groundshift.errors import GroundshiftError
 from groundshift.models.layers import Normalise
 from groundshift.models.pretrained import create_model
+from groundshift.models.taps import blocks_at, feature_maps, is_vit
 
 _SHORT_SEQUENCE = 400  # tokens
 
@@ -60,12 +61,12 @@ class Backbone(nn.Module):
         self.vit_stride = vit_stride
         self.model, self.name = create_model(source, pretrained)
         self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
-        self.is_vit = isinstance(self.model, VisionTransformer | Eva)
+        self.is_vit = is_vit(self.model)
         if not self.is_vit and not isinstance(self.model, ConvNeXt):
             raise GroundshiftError(f"{self.name} is neither a ViT nor a ConvNeXt. Choose a backbone that is.")
         model: Any = self.model
         if self.is_vit:
-            self.taps = [max(1, len(model.blocks) * quarter // 4) - 1 for quarter in (1, 2, 3, 4)]
+            self.taps = blocks_at(model, (1, 2, 3, 4))
             self.channels = [model.embed_dim] * 4
             blocks = [(block, model.embed_dim) for block in model.blocks]
         else:
@@ -95,6 +96,4 @@ class Backbone(nn.Module):
             plain = self.training and image.device.type == "cpu" and rows * columns <= _SHORT_SEQUENCE
             for block in self.model.blocks:
                 block.attn.fused_attn = not plain
-        distinct = sorted(set(self.taps))
-        features = self.model.forward_intermediates(image, indices=distinct, norm=self.is_vit, intermediates_only=True)
-        return [features[distinct.index(tap)] for tap in self.taps]
+        return feature_maps(self.model, image, self.taps)

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
 from groundshift.classes import MAX_CLASSES
-from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.errors import GroundshiftError
 from groundshift.files import fingerprint, read_versioned
+from groundshift.settings import validated
 from groundshift.stretch import Look
 
 FORMAT_VERSION = 1
@@ -42,10 +43,7 @@ def read_card(folder: Path) -> ModelCard:
             f"{folder} holds no trained model ({CARD_NAME} and {WEIGHTS_NAME}). "
             "Give a folder that `groundshift train` wrote, or the `model` folder of a result."
         )
-    try:
-        return TypeAdapter(ModelCard).validate_python(read_versioned(path, FORMAT_VERSION))
-    except ValidationError as error:
-        raise GroundshiftError(f"{path} is damaged ({describe_invalid(error)}). Copy the model again.") from error
+    return validated(ModelCard, read_versioned(path, FORMAT_VERSION), f"{path} is damaged", "Copy the model again.")
 
 
 def model_fingerprint(folder: Path) -> str:

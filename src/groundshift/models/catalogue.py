@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.errors import GroundshiftError
 from groundshift.models.bit import BIT
 from groundshift.models.changeformer import ChangeFormer
 from groundshift.models.fc_siam_diff import FCSiamDiff
@@ -15,6 +13,7 @@ from groundshift.models.network import Network
 from groundshift.models.snunet import SNUNet
 from groundshift.models.swift import Swift
 from groundshift.models.tripath_dino import TriPathDino
+from groundshift.settings import validated
 
 NETWORKS: dict[str, type[Network]] = {
     "tripath-dino": TriPathDino,
@@ -39,10 +38,7 @@ def network_settings(model: str, given: Mapping[str, Any]) -> Any:
     known = [field.name for field in fields(settings)]
     if unknown := [name for name in given if name not in known]:
         raise GroundshiftError(f"{model} has no setting '{unknown[0]}'. It has: {', '.join(known) or 'none'}.")
-    try:
-        return TypeAdapter(settings).validate_python(given)
-    except ValidationError as error:
-        raise GroundshiftError(f"A setting of {model} is wrong ({describe_invalid(error)}). Correct it.") from error
+    return validated(settings, given, f"A setting of {model} is wrong", "Correct it.")
 
 
 def build_network(model: str, classes: int, settings: Mapping[str, Any], pretrained: bool = True) -> Network:

@@ -43,6 +43,13 @@ class Head(nn.Module):
         logits: Tensor = self.classify(self.hidden(rows).relu())
         return logits
 
+    def with_rows(self, rows: list[int]) -> "Head":
+        """A head for other classes, each of which starts as the one of this head that `rows` gives."""
+        head = Head(self.hidden.in_features, len(rows))
+        head.hidden = self.hidden
+        head.classify.load_state_dict({key: own[rows] for key, own in self.classify.state_dict().items()})
+        return head
+
     def decide(self, logits: Tensor, margin: Tensor, reach: int = 0) -> Tensor:
         """`(..., K)` logits whose largest is the mapped class: two kinds of change cannot split the vote.
 

@@ -1,15 +1,13 @@
 """Pretrained features of both dates, which nothing trains. Each map is `(2, C, h, w)`."""
 
-from typing import Any
-
 import torch
-from timm.models import Eva, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from groundshift.errors import GroundshiftError
 from groundshift.models.layers import Normalise
 from groundshift.models.pretrained import create_model
+from groundshift.models.taps import blocks_at, feature_maps, is_vit
 
 
 class FrozenViT(nn.Module):
@@ -18,20 +16,16 @@ class FrozenViT(nn.Module):
         self.stride = stride
         self.model, self.name = create_model(source, pretrained)
         self.normalise = Normalise(self.model.pretrained_cfg["mean"], self.model.pretrained_cfg["std"])
-        if not isinstance(self.model, VisionTransformer | Eva):
+        if not is_vit(self.model):
             raise GroundshiftError(f"{self.name} is not a ViT. Give --backbone one such as dinov2-small.")
         self.requires_grad_(False).eval()
 
     def forward(self, dates: Tensor, quarters: tuple[int, ...]) -> list[Tensor]:
         """The output of the blocks at those quarters of its depth, with one patch for each `stride` px."""
-        model: Any = self.model
-        taps = [max(1, len(model.blocks) * quarter // 4) - 1 for quarter in quarters]
-        patches = zip(dates.shape[-2:], model.patch_embed.patch_size, strict=True)
+        patches = zip(dates.shape[-2:], self.model.patch_embed.patch_size, strict=True)
         size = [max(1, round(side / self.stride)) * patch for side, patch in patches]
         dates = F.interpolate(self.normalise(dates), size, mode="bilinear", antialias=True)
-        distinct = sorted(set(taps))
-        maps = model.forward_intermediates(dates, indices=distinct, norm=True, stop_early=True, intermediates_only=True)
-        return [maps[distinct.index(tap)].float() for tap in taps]
+        return [level.float() for level in feature_maps(self.model, dates, blocks_at(self.model, quarters))]
 
 
 class FrozenCNN(nn.Module):
@@ -52,8 +46,7 @@ class FrozenCNN(nn.Module):
     def forward(self, dates: Tensor) -> list[Tensor]:
         dates = self.normalise(F.pad(dates, (0, -dates.shape[3] % 8, 0, -dates.shape[2] % 8), mode="replicate"))
         dates = dates.contiguous(memory_format=torch.channels_last)
-        maps = self.model.forward_intermediates(dates, indices=self.taps, stop_early=True, intermediates_only=True)
-        return [level.float() for level in maps]
+        return [level.float() for level in feature_maps(self.model, dates, self.taps)]
 
 
 def distance(features: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from groundshift.errors import GroundshiftError
 from groundshift.models.layers import Normalise, conv_norm_act, resize
 from groundshift.models.network import Network
 from groundshift.models.pretrained import create_model
+from groundshift.models.taps import feature_maps
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,7 @@ class Swift(Network):
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         shrink = self.settings.shrink
         dates = torch.cat([F.avg_pool2d(image, shrink) if shrink > 1 else image for image in (before, after)])
-        levels = self.encoder.forward_intermediates(
-            self.normalise(dates), indices=self.taps, stop_early=True, intermediates_only=True
-        )
+        levels = feature_maps(self.encoder, self.normalise(dates), self.taps)
         features = None
         for level, compare, refine in zip(levels[::-1], self.compare, self.refine, strict=True):
             first, second = level.chunk(2)

@@ -12,6 +12,7 @@ from groundshift.models.backbone import Backbone
 from groundshift.models.layers import ChannelGate, Normalise, attend, conv_norm_act, resize
 from groundshift.models.network import Network
 from groundshift.models.pretrained import create_model
+from groundshift.models.taps import feature_maps
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,7 @@ class DetailPath(nn.Module):
         self.refine = nn.ModuleList(conv_norm_act(outputs, outputs) for outputs in widths)
 
     def forward(self, dates: Tensor, features: Tensor) -> Tensor:
-        levels = self.encoder.forward_intermediates(
-            self.normalise(dates), indices=[0, 1, 2, 3], stop_early=True, intermediates_only=True
-        )
+        levels = feature_maps(self.encoder, self.normalise(dates), range(4))
         for level, compare, reduce, refine in zip(levels[::-1], self.compare, self.reduce, self.refine, strict=True):
             before, after = level.chunk(2)
             detail = compare(torch.cat([before, after, (before - after).abs()], 1))

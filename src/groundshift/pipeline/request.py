@@ -6,14 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from math import isfinite
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
-from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.errors import GroundshiftError
 from groundshift.files import read_versioned, write_json
 from groundshift.imagery.inputs import Options
 from groundshift.imagery.opening import is_path, without_secrets
 from groundshift.results.names import REQUEST
 from groundshift.results.products import Products
+from groundshift.settings import validated
 
 FORMAT_VERSION = 1
 _TILE_SIDES = range(64, 2049)
@@ -78,9 +77,15 @@ class Request:
         )
 
     def paths(self) -> list[Path]:
-        found: list[str] = []
-        self.with_addresses(lambda address: found.append(address) or address)  # type: ignore[func-returns-value]
-        return [Path(address) for address in found if is_path(address)]
+        found: list[Path] = []
+
+        def note(address: str) -> str:
+            if is_path(address):
+                found.append(Path(address))
+            return address
+
+        self.with_addresses(note)
+        return found
 
 
 def save_request(path: Path, request: Request, folder: Path) -> None:
@@ -96,10 +101,6 @@ def save_request(path: Path, request: Request, folder: Path) -> None:
 
 
 def load_request(folder: Path) -> Request:
-    try:
-        request = TypeAdapter(Request).validate_python(read_versioned(folder / REQUEST, FORMAT_VERSION))
-    except ValidationError as error:
-        raise GroundshiftError(
-            f"{folder / REQUEST} is damaged ({describe_invalid(error)}). Run detect again."
-        ) from error
+    path = folder / REQUEST
+    request = validated(Request, read_versioned(path, FORMAT_VERSION), f"{path} is damaged", "Run detect again.")
     return request.with_addresses(lambda address: str((folder / address).resolve()) if is_path(address) else address)

@@ -1,10 +1,8 @@
 """One run, from a request to a result folder."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
-from shutil import rmtree
 from typing import Any
 
 import rasterio
@@ -14,6 +12,7 @@ from groundshift.classes import UNKNOWN, mapped_classes
 from groundshift.datasets.labels import Labels
 from groundshift.detection.detector import Detector, Scene
 from groundshift.detection.mapping import map_pieces, run_tiles
+from groundshift.detection.memory import FeatureMemory
 from groundshift.detection.no_labels import NoLabelDetector
 from groundshift.detection.store import open_store
 from groundshift.detection.trained import open_model
@@ -21,7 +20,7 @@ from groundshift.detection.workers import open_workers
 from groundshift.errors import GroundshiftError
 from groundshift.files import claimed
 from groundshift.imagery.corrections import correct
-from groundshift.imagery.inputs import Inputs, open_inputs
+from groundshift.imagery.inputs import open_inputs
 from groundshift.imagery.scale import working_scale
 from groundshift.pipeline.request import Method, Request, save_request
 from groundshift.results.folder import finished_result, protect_inputs, publish, stage_result
@@ -42,19 +41,25 @@ def choose_detector(method: Method) -> Detector:
     return open_model(model) if model else NoLabelDetector(method.spectral, method.backbone)
 
 
-@contextmanager
-def open_request(request: Request, folder: Path) -> Iterator[tuple[Inputs, Plan]]:
-    with open_inputs(request.before, request.after, request.options, scratch=folder / UNFINISHED / "copies") as inputs:
-        yield inputs, Plan.open(request.products, inputs.grid)
-
-
 def run_request(
-    request: Request, folder: Path, overwrite: bool, scheduler: str | None = None, detector: Detector | None = None
+    request: Request,
+    folder: Path,
+    overwrite: bool,
+    scheduler: str | None = None,
+    detector: Detector | None = None,
+    memory: FeatureMemory | None = None,
 ) -> Result:
+    """`memory` is for a caller that maps the same images again, with the same backbone."""
     detector, learns = detector or choose_detector(request.method), bool(request.method.labels)
     protect_inputs(folder, request.paths(), learns)
-    with open_request(request, folder) as (inputs, plan), open_workers(scheduler) as workers, claimed(folder):
-        needs, options = detector.needs(inputs.grid), request.options
+    options, work = request.options, folder / UNFINISHED
+    with ExitStack() as held:
+        inputs = held.enter_context(open_inputs(request.before, request.after, options, scratch=work / "copies"))
+        plan = Plan.open(request.products, inputs.grid)
+        workers = held.enter_context(open_workers(scheduler))
+        held.enter_context(claimed(folder))
+
+        needs = detector.needs(inputs.grid)
         scale = working_scale(inputs.grid, needs.pixel_size_m, needs.any_scale)
         tiles = TileGrid(*scale.grid.shape, request.method.tile or needs.tile)
         settings = {
@@ -65,32 +70,26 @@ def run_request(
         }
         asked = {"inputs": inputs.describe(), "settings": settings | plan.describe()}
         if not overwrite and (result := finished_result(folder, asked, learns)):
-            say(f"{folder} already holds this result.")
-            for line in result.summary["warnings"]:
-                say(line)
+            say(f"{folder} already holds this result.", *result.summary["warnings"])
             return result
 
-        versions, work = _versions(), folder / UNFINISHED
-        with open_store(
-            work / "tiles.sqlite", asked | {"settings": settings, "versions": versions}, overwrite
-        ) as store:
-            if store.is_new:
-                rmtree(work / MODEL, ignore_errors=True)
+        versions = _versions()
+        tiled_with = asked | {"settings": settings, "versions": versions}  # other tables need no new tiles
+        with open_store(work / "tiles.sqlite", tiled_with, overwrite, work / MODEL) as store:
             pair = correct(inputs, needs.look, needs.all_bands)
             corrections = pair.corrections + scale.corrections
-            for line in corrections:
-                say(line)
-            scene = Scene(pair, scale.grid, tiles, work / MODEL)
+            say(*corrections)
+            scene = Scene(pair, scale.grid, tiles, work / MODEL, memory or FeatureMemory())
             if not (observed := bool(scene.sample(1))) and learns:
                 raise GroundshiftError("No ground was observed on both dates, so no label is usable. Check the masks.")
             findings = detector.fit(scene) if observed else {}
             warnings = detector.warnings + scale.warnings + plan.warnings
             if not observed:
                 warnings.append(f"No ground was observed on both dates, so the whole map is {UNKNOWN}, not observed.")
-            for line in warnings:
-                say(line)
+            say(*warnings)
             if observed:
                 run_tiles(scene, detector, store, workers)
+
             provenance = asked | pair.describe() | findings
             provenance |= {"corrections": corrections, "warnings": warnings, "versions": versions}
             save_request(work / REQUEST, request, folder)

@@ -1,26 +1,29 @@
 """Rewriting a finished result after a person's decisions or answers, without mapping again."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import rasterio
 
 from groundshift.files import claimed
 from groundshift.imagery.pair import Pair
-from groundshift.results.checks.samples import with_checks
+from groundshift.results.checks.samples import map_key, with_checks
 from groundshift.results.folder import publish, stage_result
 from groundshift.results.names import AUTOMATIC, CHANGE, CONFIDENCE, UNFINISHED
 from groundshift.results.products import Plan
+from groundshift.results.report.figures import Figures
 from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
 from groundshift.results.summary import write_summary
 from groundshift.tiling import Piece
 
 
-def apply_answers(result: Result, pair: Pair) -> Result:
+def apply_answers(result: Result, figures: Callable[[str, bool], Figures]) -> Result:
+    """`figures` gives the pictures of that version of the map, with or without the imagery."""
     with claimed(result.folder):
         summary = with_checks(Result(result.folder).summary, result.folder)
-        write_report(result.folder, summary, pair)
+        version = map_key(summary) + summary["created"]
+        write_report(result.folder, summary, figures(version, summary["settings"]["imagery"]))
         write_summary(result.folder, summary)
     return Result(result.folder)
 

@@ -10,13 +10,13 @@ import shapely
 from numpy.typing import NDArray
 
 from groundshift.classes import NOT_OBSERVED_NAME, UNCHANGED
+from groundshift.csv_files import write_columns
 from groundshift.errors import GroundshiftError
-from groundshift.files import write_csv
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.shift import Shift
-from groundshift.imagery.vectors import Shapes, polygon_parts, read_areas, vector_fingerprint
+from groundshift.imagery.vectors import Shapes, polygon_parts, read_areas, repaired, vector_fingerprint
 from groundshift.results.decisions import Decisions
-from groundshift.results.layers import append_layer
+from groundshift.results.layers import Columns, append_layer
 from groundshift.results.names import BUILDINGS, BUILDINGS_TABLE
 from groundshift.results.tally import Tally, tally
 
@@ -63,14 +63,11 @@ class Footprints:
         """Writes the layer and its table."""
         shapes = self._shapes
         if shift.moves and not self._fit_after:
-            shapes = shapely.make_valid(
-                shapely.transform(shapes, lambda at: at - shift.at(*at.T).T), method="structure"
-            )
+            shapes = repaired(shapely.transform(shapes, lambda at: at - shift.at(*at.T).T))
         totals = tally(shapes, rasters, grid, len(classes), "Assessing buildings")
         # The part beyond the map's edge was not observed either.
-        on_map = shapely.area(shapely.clip_by_rect(shapes, 0, 0, grid.width, grid.height)) / shapely.area(shapes).clip(
-            1e-9
-        )
+        inside = shapely.clip_by_rect(shapes, 0, 0, grid.width, grid.height)
+        on_map = shapely.area(inside) / shapely.area(shapes).clip(1e-9)
         values, figures = _judge(totals, on_map)
         own = {
             "number": np.arange(1, len(shapes) + 1),
@@ -78,21 +75,22 @@ class Footprints:
             **figures,
             "source": manual.sources(shapes),
         }
-        columns, taken = dict(own), {*own, "fid", "geom"}
-        for name, cells in self._layer.columns.items():
-            while name.casefold() in taken:
-                name = f"input_{name}"
-            taken.add(name.casefold())
-            columns[name] = (
-                cells if cells.dtype != object else np.array([c if c is None else str(c) for c in cells], object)
-            )
+        columns = _with_input_columns(own, self._layer.columns)
         append_layer(stage / BUILDINGS, "buildings", "MultiPolygon", shapes, columns, grid)
-        rows = (
-            dict(zip(columns, row, strict=True))
-            for row in zip(*(each.tolist() for each in columns.values()), strict=True)
-        )
-        write_csv(stage / BUILDINGS_TABLE, list(columns), rows)
+        write_columns(stage / BUILDINGS_TABLE, columns)
         return Buildings(shapes, values)
+
+
+def _with_input_columns(own: Columns, given: Columns) -> Columns:
+    """A GeoPackage takes each name once, whatever its letter case, and no lists."""
+    columns, taken = dict(own), {*own, "fid", "geom"}
+    for name, cells in given.items():
+        while name.casefold() in taken:
+            name = f"input_{name}"
+        taken.add(name.casefold())
+        is_plain = cells.dtype != object
+        columns[name] = cells if is_plain else np.array([None if cell is None else str(cell) for cell in cells], object)
+    return columns
 
 
 def _judge(totals: Tally, on_map: NDArray[np.float64]) -> tuple[NDArray[np.intp], dict[str, NDArray[Any]]]:

@@ -38,11 +38,11 @@ class Decisions:
             self._all = read_versioned(self._path, FORMAT_VERSION)["decisions"]
         self.entries = [entry for entry in self._all if entry["scene"] == scene]
         placed = np.array([shapely.geometry.shape(entry["geometry"]) for entry in self.entries], object)
-        self.shapes = shapely.transform(placed, lambda x, y: grid.locate(None, x, y), interleaved=False)
+        self.shapes = grid.locate_shapes(placed)
 
     def add(self, outline: shapely.Geometry, kind: str, was: str, name: str) -> None:
         """`outline` is in pixels."""
-        placed = shapely.transform(outline, self._grid.place, interleaved=False)
+        placed = self._grid.place_shapes(outline)
         made = datetime.now(UTC).isoformat(timespec="seconds")
         entry = {"scene": self._scene, "kind": kind, "was": was, "class": name, "made": made}
         self._save([*self._all, entry | {"geometry": shapely.geometry.mapping(placed)}])

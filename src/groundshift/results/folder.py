@@ -31,6 +31,7 @@ from groundshift.results.names import (
 from groundshift.results.polygons import write_polygons
 from groundshift.results.products import Plan
 from groundshift.results.rasters import finish_raster, keeping_a_copy, write_drafts
+from groundshift.results.report.figures import draw_figures
 from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
 from groundshift.results.styles import write_styles
@@ -100,7 +101,7 @@ def stage_result(
         more["map_sha256"], _ = in_order(lambda job: finish_raster(*job), jobs)
         write_styles(stage, classes)
         summary = with_checks(make_summary(grid, classes, totals, provenance | more), folder)
-        write_report(stage, summary, pair)
+        write_report(stage, summary, draw_figures(stage, pair, plan.imagery))
         write_summary(stage, summary)
     except (*GDAL_ERRORS, DataLayerError, DataSourceError, OSError) as error:
         raise GroundshiftError(

@@ -23,7 +23,7 @@ def append_layer(
         warnings.filterwarnings("ignore", "'crs' was not provided")  # plain PNGs are mapped in pixels
         raw.write(
             str(path),
-            shapely.to_wkb(shapely.transform(shapes, grid.place, interleaved=False)),
+            shapely.to_wkb(grid.place_shapes(shapes)),
             list(columns.values()),
             list(columns),
             layer=layer,
@@ -40,5 +40,5 @@ def append_layer(
 def read_layer(path: Path, grid: Grid, **selection: Any) -> tuple[Shapes, Columns]:
     """In the grid's pixels. `selection` is pyogrio's, such as `sql` or `bbox`."""
     about, _, outlines, values = raw.read(path, **selection)
-    shapes = shapely.transform(shapely.from_wkb(outlines), lambda x, y: grid.locate(None, x, y), interleaved=False)
+    shapes = grid.locate_shapes(shapely.from_wkb(outlines))
     return shapes, dict(zip(about["fields"], values, strict=True))

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from groundshift.classes import UNKNOWN
-from groundshift.files import write_csv, write_json
+from groundshift.csv_files import write_csv
+from groundshift.files import write_json
 from groundshift.imagery.grid import Grid
 from groundshift.results.names import SUMMARY, TABLE
 from groundshift.results.polygons import Totals

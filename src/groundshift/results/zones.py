@@ -10,8 +10,8 @@ import shapely
 from numpy.typing import NDArray
 
 from groundshift.classes import NOT_OBSERVED_NAME, clean_name
+from groundshift.csv_files import write_csv
 from groundshift.errors import GroundshiftError
-from groundshift.files import write_csv
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.vectors import Layer, Shapes, read_areas, vector_fingerprint
 from groundshift.results.buildings import Buildings, count_buildings

@@ -87,7 +87,7 @@ def viewing(workspace: Workspace) -> APIRouter:
     def buildings(left: FiniteFloat, top: FiniteFloat, right: FiniteFloat, bottom: FiniteFloat) -> list[Any]:
         if not (folder / BUILDINGS).exists():
             return []
-        around = shapely.transform(shapely.box(left, top, right, bottom), grid.place, interleaved=False).bounds
+        around = grid.place_shapes(shapely.box(left, top, right, bottom)).bounds
         shapes, table = read_layer(
             folder / BUILDINGS, grid, bbox=around, columns=["class"], max_features=_MOST_BUILDINGS
         )

@@ -53,7 +53,7 @@ def review(
         if import_sample:
             if import_answers(result.folder, Path(import_sample)).content["map"] != map_key(result.summary):
                 say("They are for an earlier version of the map, so they are kept but give no estimate for this one.")
-            return apply_answers(result, workspace.pair)
+            return apply_answers(result, workspace.figures)
         from groundshift.reviewing.server import serve
 
         serve(workspace, port, browser)

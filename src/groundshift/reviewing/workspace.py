@@ -5,13 +5,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import shapely
 
 from groundshift.classes import class_key
+from groundshift.detection.memory import FeatureMemory
 from groundshift.errors import GroundshiftError
 from groundshift.files import claimed
 from groundshift.imagery.corrections import correct
@@ -25,6 +26,7 @@ from groundshift.results.decisions import Decisions, scene_key
 from groundshift.results.layers import read_layer
 from groundshift.results.names import BUILDINGS, POLYGONS, REVIEW
 from groundshift.results.products import Plan
+from groundshift.results.report.figures import draw_figures
 from groundshift.results.result import Result
 from groundshift.reviewing.drawn import DrawnLabels
 from groundshift.reviewing.jobs import Jobs
@@ -40,7 +42,9 @@ class Workspace:
         self.folder, self._scene = result.folder, scene_key(result.summary["inputs"])
         given = Path(request.method.labels) if request.method.labels else None
         self.drawn = DrawnLabels(self.folder, self._scene, pair.grid, given, request.method.class_column)
-        self.jobs = Jobs()
+        self.jobs, self._memory = Jobs(), FeatureMemory()
+        # Each answer rewrites the report, and none alters its pictures.
+        self.figures = lru_cache(1)(lambda _, imagery: draw_figures(self.folder, pair, imagery))
         self.editing = threading.Lock()  # round each change to the person's files
 
     def catch_up(self) -> None:
@@ -54,8 +58,9 @@ class Workspace:
     def update_map(self) -> None:
         def update() -> None:
             method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
+            request = replace(self.request, method=method)
             # Edits go on meanwhile, so the run reads the labels once, as it starts.
-            self._show(run_request(replace(self.request, method=method), self.folder, overwrite=True))
+            self._show(run_request(request, self.folder, overwrite=True, memory=self._memory))
 
         self.drawn.save(self.drawn.labels())
         self.jobs.ask(UPDATING, update)
@@ -66,7 +71,7 @@ class Workspace:
     def found_at(self, x: float, y: float) -> dict[str, tuple[str, shapely.Geometry]]:
         """The class and outline of the building and of the changed region there, if any."""
         found, grid = {}, self.pair.grid
-        around = shapely.transform(shapely.Point(x, y).buffer(1), grid.place, interleaved=False).bounds
+        around = grid.place_shapes(shapely.Point(x, y).buffer(1)).bounds
         for kind, name in (("building", BUILDINGS), ("region", POLYGONS)):
             if (self.folder / name).exists():
                 shapes, table = read_layer(self.folder / name, grid, bbox=around, columns=["class"])
@@ -112,7 +117,7 @@ class Workspace:
         self.jobs.ask(DECIDING, lambda: self._show(apply_decisions(self.result, self.pair, plan())))
 
     def _ask_to_apply_answers(self) -> None:
-        self.jobs.ask(REPORTING, lambda: self._show(apply_answers(self.result, self.pair)))
+        self.jobs.ask(REPORTING, lambda: self._show(apply_answers(self.result, self.figures)))
 
 
 @contextmanager

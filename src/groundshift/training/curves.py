@@ -4,7 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from groundshift.files import replacing, write_csv
+from groundshift.csv_files import write_csv
+from groundshift.files import replacing
 from groundshift.metric_names import METRICS
 
 LOGGED_SCORES = ("f1", "fscd", "miou", "sek")

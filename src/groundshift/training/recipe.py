@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, with_config
 
-from groundshift.errors import GroundshiftError, describe_invalid
+from groundshift.errors import GroundshiftError
 from groundshift.files import read_text
 from groundshift.models.catalogue import DEFAULT_MODEL, network_class, network_settings
+from groundshift.settings import validated
 
 _FOLDER = Path(__file__).with_name("recipes")
 _strict = with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -77,10 +78,7 @@ def load_recipe(source: str | Path = "default", model: str | None = None, backbo
         is_table = isinstance(value, dict) and isinstance(merged.get(key), dict)
         # A [loss] table stands whole: a term left out of it is a term not wanted.
         merged[key] = merged[key] | value if is_table and key != "loss" else value
-    try:
-        recipe = TypeAdapter(Recipe).validate_python(merged | {"model": model})
-    except ValidationError as error:
-        raise GroundshiftError(f"The recipe {source} is wrong ({describe_invalid(error)}). Correct it.") from error
+    recipe = validated(Recipe, merged | {"model": model}, f"The recipe {source} is wrong", "Correct it.")
     if backbone:
         recipe.network["backbone"] = backbone
     network_settings(model, recipe.network)

@@ -46,12 +46,7 @@ def with_classes(network: Network, card: ModelCard, classes: Sequence[str]) -> N
 
 def adapt(network: Network, lessons: Lessons, scene: Scene) -> dict[str, Any]:
     """Trains it in place, and returns its accuracy on the quarter of the labels that it learns last."""
-    places = lessons.places(4)
-    crops = []
-    for place in tracked(places, "Reading the labels", len(places)):
-        top, left = (np.array(place, int) - _SIDE // 2).clip(0, np.maximum(np.subtract(scene.grid.shape, _SIDE), 0))
-        if lesson := lessons.read((slice(top, top + _SIDE), slice(left, left + _SIDE))):
-            crops.append(_layers(lesson))
+    crops = _read_crops(lessons, scene)
     lessons.check()
     held_out = lessons.folds() == 0
     rng, parameters = np.random.default_rng(0), network.adaptable_parameters()
@@ -77,6 +72,20 @@ def adapt(network: Network, lessons: Lessons, scene: Scene) -> dict[str, Any]:
         torch.nn.utils.clip_grad_norm_(parameters, 1)
         optimiser.step()
     return accuracy
+
+
+def _read_crops(lessons: Lessons, scene: Scene) -> list[Tensor]:
+    """Every label is read, so that its faults are named, but only as many are kept as the steps can use."""
+    places, crops = np.random.default_rng(0).permutation(lessons.places()), []
+    room = np.full(len(lessons.classes), _STEPS * _BATCH / len(lessons.classes))
+    for place in tracked(places, "Reading the labels", len(places)):
+        top, left = (place.astype(int) - _SIDE // 2).clip(0, np.maximum(np.subtract(scene.grid.shape, _SIDE), 0))
+        if lesson := lessons.read((slice(top, top + _SIDE), slice(left, left + _SIDE))):
+            values = np.unique(lessons.values[np.unique(lesson.inside[lesson.inside != NONE])])
+            if (room[values] > 0).any():
+                room[values] -= 1
+                crops.append(_layers(lesson))
+    return crops
 
 
 def _layers(lesson: Lesson) -> Tensor:

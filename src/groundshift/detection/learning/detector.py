@@ -15,10 +15,9 @@ from groundshift.detection.learning.lessons import Lessons
 from groundshift.detection.trained import open_model
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.pair import Patch
-from groundshift.imagery.vectors import vector_fingerprint
 from groundshift.models.card import CARD_NAME, FEW_LABEL, ModelCard, read_card
 from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
-from groundshift.models.few_label import FewLabel, FewLabelSettings, Head
+from groundshift.models.few_label import FewLabel, FewLabelSettings
 from groundshift.models.pretrained import describe_source
 from groundshift.tiling import Probabilities
 
@@ -34,8 +33,7 @@ class LearningDetector:
         self.warnings: list[str] = []
 
     def describe(self) -> dict[str, Any]:
-        path = self._labels.path
-        labels = {"name": path.name, "sha256": vector_fingerprint(path), "classes": self.classes}
+        labels = {"name": self._labels.path.name, "sha256": self._labels.sha256, "classes": self.classes}
         if self._start:
             return {"method": "adapted model", "labels": labels, "adapted": self._start.describe()}
         return {"method": "labels", "labels": labels, "backbones": [*map(describe_source, self._backbones)]}
@@ -74,12 +72,7 @@ class LearningDetector:
         start = None
         if self._model and earlier:
             few_label = load_few_label(self._model)
-            start = Head(few_label.head.hidden.in_features, len(self.classes))
-            rows = inherited_rows(earlier.classes, self.classes)
-            start.hidden = few_label.head.hidden
-            start.classify.load_state_dict(
-                {key: own[rows] for key, own in few_label.head.classify.state_dict().items()}
-            )
+            start = few_label.head.with_rows(inherited_rows(earlier.classes, self.classes))
         else:
             settings = FewLabelSettings(*self._backbones, no_labels.vit_stride(scene.grid), scene.bands)
             few_label = FewLabel(len(self.classes), settings, pretrained=True)

@@ -1,8 +1,6 @@
 """Learning the few-label head from the features of sampled pixels."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -10,30 +8,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from groundshift.classes import UNCHANGED
 from groundshift.detection.detector import Scene
 from groundshift.detection.evidence import COARSE_M, valley
 from groundshift.detection.few_labels import Reader
 from groundshift.detection.learning.held_out import held_out_accuracy
-from groundshift.detection.learning.lessons import FOLDS, NONE, Lesson, Lessons
+from groundshift.detection.learning.lessons import FOLDS, NONE, Lessons
+from groundshift.detection.learning.pixels import Kind, Pixels, sample_pixels
 from groundshift.models.few_label import Head, change_odds
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
 
-_EXTRA_TILES = 24  # beyond those that hold labels, for unlabelled ground
-_UNLABELLED_PIXELS = 10_000
-_MOST_PIXELS = 40_000  # from labels and their rings
 _DROPOUT = 0.9  # a few polygons are otherwise learned by heart
 _STRONG = 5
 _USUAL_THRESHOLD = 0.5  # the log-odds that did best on the validation scenes
 _LOW_SCORE = 0.3  # the quantile of held-out change that counts as "still looks like change"
-
-
-class Kind(IntEnum):
-    CHANGED = 0
-    UNCHANGED = 1
-    RING = 2
-    UNLABELLED = 3
 
 
 _BATCH = (56, 32, 40, 96)  # pixels of each kind
@@ -49,19 +37,9 @@ class Round:
 _FIRST, _SECOND = Round(100, (1, 1, 0.5, 0.5), 0.2), Round(150, (1, 1, 1, 3), 0)
 
 
-@dataclass(frozen=True)
-class Pixels:
-    rows: Tensor
-    margins: Tensor
-    kinds: NDArray[Any]
-    owners: NDArray[Any]
-    targets: Tensor
-    weights: NDArray[Any]  # how often each is drawn, within its kind
-
-
 def fit_head(reader: Reader, lessons: Lessons, scene: Scene, start: Head | None = None) -> dict[str, Any]:
     """Fills in the network's head, and returns its held-out accuracy. `start` is a head to adapt."""
-    pixels = _sample(reader, lessons, scene)
+    pixels = sample_pixels(reader, lessons, scene)
     lessons.check()
     mean, scale = _standardise(pixels.rows, reader.network.strong_columns())
     kinds, classes = pixels.kinds, len(lessons.classes)
@@ -81,12 +59,9 @@ def fit_head(reader: Reader, lessons: Lessons, scene: Scene, start: Head | None 
         """Each pixel's logits from a head that never saw its label, and a low score of such change."""
         heads = [train(use & (folds != fold), settings, fold) for fold in tracked(range(FOLDS), description, FOLDS)]
         with torch.no_grad():
-            logits = torch.cat(
-                [torch.stack([head(rows.float()) for head in heads]) for rows in pixels.rows.split(4096)], 1
-            )
-        own = logits[folds.clip(0), np.arange(len(folds))].where(
-            torch.from_numpy(folds != NONE)[:, None], logits.mean(0)
-        )
+            blocks = [torch.stack([head(rows.float()) for head in heads]) for rows in pixels.rows.split(4096)]
+        logits, has_fold = torch.cat(blocks, 1), torch.from_numpy(folds != NONE)[:, None]
+        own = logits[folds.clip(0), np.arange(len(folds))].where(has_fold, logits.mean(0))
         return own, float(change_odds(own[tested]).quantile(_LOW_SCORE)) if tested.any() else 0.5
 
     # Unlabelled ground is unknown. Only what looks unlike the polygons' change is learned firmly as unchanged.
@@ -114,56 +89,8 @@ def fit_head(reader: Reader, lessons: Lessons, scene: Scene, start: Head | None 
 
 def _merit(found: Tensor, kinds: NDArray[Any], tested: NDArray[np.bool_]) -> float:
     """High for a map that finds the labelled change, and little else."""
-    return float(
-        found.numpy()[tested].mean() ** 4 / np.append(found.numpy()[kinds == Kind.UNLABELLED], [True] * 10).mean()
-    )
-
-
-def _sample(reader: Reader, lessons: Lessons, scene: Scene) -> Pixels:
-    rng = np.random.default_rng(0)
-    numbers = dict.fromkeys(scene.tiles.number_at(*place) for place in lessons.places(4))
-    windows = [*map(scene.tiles.window, numbers)]
-    windows += [window for window in scene.sample_tiles(_EXTRA_TILES) if window not in windows]
-    each = min(250, max(4, _MOST_PIXELS // (3 * len(lessons.values))))
-    parts = []
-    for window in tracked(windows, "Reading the labels", len(windows)):
-        if lesson := lessons.read(window):
-            chosen = list(_choose(lesson, lessons.values, each, _UNLABELLED_PIXELS // len(windows) + 1, rng))
-            about = np.concatenate([np.c_[places, np.full((len(places), 2), what)] for places, what in chosen])
-            maps, margin = reader(lesson.patch)
-            rows = reader.network.rows(maps, torch.from_numpy(about[:, :2]).to(margin))
-            parts.append(
-                (rows.bfloat16().cpu(), margin[about[:, 0], about[:, 1]].cpu(), torch.from_numpy(about[:, 2:]))
-            )
-    if not parts:
-        lessons.check()
-    rows, margins, about_all = map(torch.cat, zip(*parts, strict=True))
-    kinds, owners = about_all.numpy().T
-    values = lessons.values[owners]
-    # Each label counts by the root of its area, and a class by the root of its labels' sum.
-    worth = np.sqrt(lessons.areas.clip(None, 3000))
-    worth /= np.sqrt(np.bincount(lessons.values, worth))[lessons.values]
-    _, group, sizes = np.unique(about_all.numpy(), axis=0, return_inverse=True, return_counts=True)
-    weights = np.where(kinds == Kind.UNLABELLED, 1, worth[owners] / sizes[group])
-    return Pixels(
-        rows, margins, kinds, owners, torch.from_numpy(np.where(kinds == Kind.CHANGED, values, UNCHANGED)), weights
-    )
-
-
-def _choose(
-    lesson: Lesson, values: NDArray[np.intp], each: int, unlabelled: int, rng: np.random.Generator
-) -> Iterator[tuple[NDArray[np.intp], tuple[int, int]]]:
-    def some(mask: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
-        found = np.flatnonzero(mask)
-        return np.transpose(np.unravel_index(rng.choice(found, min(count, len(found)), replace=False), mask.shape))
-
-    yield some(lesson.unlabelled, unlabelled), (Kind.UNLABELLED, NONE)
-    for owner in np.unique(lesson.inside[lesson.inside != NONE]).tolist():
-        if values[owner] == UNCHANGED:
-            yield some(lesson.inside == owner, each // 2), (Kind.UNCHANGED, owner)
-        else:
-            yield some(lesson.inside == owner, each), (Kind.CHANGED, owner)
-            yield some(lesson.ring == owner, each), (Kind.RING, owner)
+    elsewhere = np.append(found.numpy()[kinds == Kind.UNLABELLED], [True] * 10)
+    return float(found.numpy()[tested].mean() ** 4 / elsewhere.mean())
 
 
 def _standardise(rows: Tensor, strong: Tensor) -> tuple[Tensor, Tensor]:

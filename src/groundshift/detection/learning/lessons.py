@@ -21,6 +21,7 @@ FOLDS = 4
 NONE = -1  # as an owner: no label. As a fold: never held out
 _CONFLICT = -2
 _WIDEST_RING = 32  # px
+_MOST_PLACES = 4  # at which one label is read
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,23 @@ class Lessons:
         self._placed = placed = labels.place(scene.grid)
         self._coverage = Coverage(placed.shapes)
         self.classes, self.values, self.areas = labels.classes, placed.values, shapely.area(self._coverage.shapes)
-        self._seen, self._conflicts = np.zeros(len(self.values), bool), np.zeros(len(self.values), bool)
+        self._seen, self._conflicts = np.zeros(len(self.values), bool), self._overlapping()
         self._require_each_class(np.ones(len(self.values), bool), "lie outside the map. Move them onto it")
         # Cloud has no outline, and a point says nothing of its surroundings.
         self._cloud = np.array(self.classes)[self.values] == NOT_OBSERVED_NAME
         outlined = (self.values != UNCHANGED) & ~placed.is_point & ~self._cloud
         self._ring_widths = outlined * (np.sqrt(self.areas / np.pi) / 2).clip(2, _WIDEST_RING)
 
-    def places(self, most: int) -> list[tuple[float, float]]:
-        """Rows and columns within each label: one for a small label, and up to `most` spread over a large one."""
+    def _overlapping(self) -> NDArray[np.bool_]:
+        """From the outlines, since a large label is not read whole. Labels that only share a border do not count."""
+        cores, found = shapely.buffer(self._coverage.shapes, -0.5), np.zeros(len(self.values), bool)
+        for value in range(len(self.classes)):
+            own = self.values == value
+            found[np.flatnonzero(own)[shapely.STRtree(cores[~own]).query(cores[own], "intersects")[0]]] = True
+        return found
+
+    def places(self) -> list[tuple[float, float]]:
+        """Rows and columns within each label: one for a small label, and a few spread over a large one."""
         places = []
         for shape in self._coverage.shapes:
             left, top, right, bottom = shape.bounds
@@ -53,7 +62,7 @@ class Lessons:
             rows, columns = np.linspace(top, bottom, sides[0] + 1), np.linspace(left, right, sides[1] + 1)
             cells = shapely.box(columns[:-1], rows[:-1, None], columns[1:], rows[1:, None]).ravel()
             parts = [part for part in shapely.intersection(shape, cells) if part.area]
-            spots = shapely.point_on_surface(parts[:: -(-len(parts) // most)])
+            spots = shapely.point_on_surface(parts[:: -(-len(parts) // _MOST_PLACES)])
             places += [(spot.y, spot.x) for spot in spots]
         return places
 

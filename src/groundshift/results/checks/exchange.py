@@ -1,26 +1,21 @@
 """A sample as a table or a layer, to be filled in elsewhere and read back."""
 
-import csv
-import io
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
-from groundshift.classes import class_key, clean_name
+from groundshift.classes import class_key
+from groundshift.csv_files import write_columns
 from groundshift.errors import GroundshiftError
-from groundshift.files import read_text, replacing, write_csv
+from groundshift.files import replacing
 from groundshift.imagery.grid import Grid
+from groundshift.imagery.spreadsheets import read_rows
 from groundshift.results.checks.samples import CANNOT_TELL, Sample, all_samples
 from groundshift.results.layers import append_layer
 from groundshift.terminal import say
 
-_TEXT = (".csv", ".tsv", ".txt")
-_MOST_BYTES = 50_000_000
 _UNSURE = re.compile(r"\?|can\W?t tell|can ?not tell|unsure|unknown|not observed")
 
 
@@ -41,14 +36,14 @@ def export_sample(sample: Sample, grid: Grid, path: Path) -> None:
             table |= {"longitude": degrees[0].round(7), "latitude": degrees[1].round(7)}
         else:
             table["x"], table["y"] = grid.place(columns, rows)
-        write_csv(
-            scratch, list(table), (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
-        )
+        write_columns(scratch, table)
 
 
 def import_answers(folder: Path, path: Path) -> Sample:
     """All of the file's answers or, after a mistake, none. A blank leaves an earlier answer as it is."""
-    rows = [(key.casefold(), answer) for key, answer in _read_rows(path) if answer]
+    if (table := read_rows(path, {"id": "id", "answer": "answer"})) is None:
+        raise GroundshiftError(f"{path} has no columns 'id' and 'answer'. Give the exported sample, filled in.")
+    rows = [(row["id"].casefold(), row["answer"]) for row in table if row["answer"]]
     if not rows:
         raise GroundshiftError(f"{path} holds no answers. Fill in its column 'answer', and save it.")
     sample = next((own for own in all_samples(folder) if any(p["id"] == rows[0][0] for p in own.points)), None)
@@ -79,30 +74,3 @@ def _choice(answer: str, choices: list[str]) -> str | None:
     return (
         named.get(class_key(answer)) or named.get(key) or numbered or (CANNOT_TELL if _UNSURE.fullmatch(key) else None)
     )
-
-
-def _read_rows(path: Path) -> list[tuple[str, str]]:
-    if path.stat().st_size > _MOST_BYTES:
-        raise GroundshiftError(f"{path} is past the limit of {_MOST_BYTES // 10**6} MB. Give the exported sample.")
-    for table in _tables(path):
-        for number, header in enumerate(table):
-            names = [clean_name(cell).casefold() for cell in header]
-            if "id" in names and "answer" in names:
-                if names.count("answer") > 1:
-                    raise GroundshiftError(f"{path} has two columns called 'answer'. Keep one.")
-                key, answer = names.index("id"), names.index("answer")
-                rows = [[*map(clean_name, row), *[""] * len(names)] for row in table[number + 1 :]]
-                return [(row[key], row[answer]) for row in rows if row[key].casefold() != "id"]
-    raise GroundshiftError(f"{path} has no columns 'id' and 'answer'. Give the exported sample, filled in.")
-
-
-def _tables(path: Path) -> list[list[list[Any]]]:
-    """Each way to read the file. The right one shows the header."""
-    try:
-        if path.suffix.lower() in _TEXT:
-            text = read_text(path)
-            return [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"]
-        layers = [pyogrio.raw.read(path, layer=name, read_geometry=False) for name, _ in pyogrio.list_layers(path)]
-    except (DataSourceError, DataLayerError, csv.Error) as error:
-        raise GroundshiftError(f"{path} cannot be read ({error}). Save it as CSV or as a GeoPackage.") from error
-    return [[list(about["fields"]), *map(list, zip(*values, strict=True))] for about, _, _, values in layers]

@@ -39,13 +39,24 @@ class Figure:
         if not self.metres_per_pixel:
             return None
         most = self.metres_per_pixel * self.width / 4
-        metres = max(
-            step * 10 ** floor(log10(most)) for step in (1, 2, 5) if step * 10 ** floor(log10(most)) <= most * 1.001
-        )
+        power = 10 ** floor(log10(most))
+        metres = max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
         return round(25 * metres / most, 2), length(metres)
 
 
-def overview(folder: Path, pair: Pair, imagery: bool) -> Figure:
+@dataclass(frozen=True)
+class Figures:
+    overview: Figure
+    largest: list[Figure]
+    unsure: list[Figure]
+
+
+def draw_figures(folder: Path, pair: Pair, imagery: bool) -> Figures:
+    scene = folder, pair, imagery
+    return Figures(_overview(*scene), _largest_changes(*scene), _least_certain(*scene))
+
+
+def _overview(folder: Path, pair: Pair, imagery: bool) -> Figure:
     grid = pair.grid
     step = max(ceil((grid.height * grid.width / _OVERVIEW_PIXELS) ** 0.5), ceil(max(grid.shape) / _LONGEST_SIDE))
     window = slice(0, ceil(grid.height / step)), slice(0, ceil(grid.width / step))
@@ -55,7 +66,7 @@ def overview(folder: Path, pair: Pair, imagery: bool) -> Figure:
     return _figure(folder, pair, window, step, dates, 165, {"corners": corners and np.transpose(corners).tolist()})
 
 
-def largest_changes(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
+def _largest_changes(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
     """The largest of each class first, so that a common class does not crowd out the others."""
     ranked = "SELECT *, ROW_NUMBER() OVER (PARTITION BY value ORDER BY pixels DESC) AS turn FROM changes"
     sql = f"SELECT geom, class, pixels, area_m2, confidence FROM ({ranked}) ORDER BY turn, pixels DESC LIMIT {_LARGEST}"
@@ -64,16 +75,15 @@ def largest_changes(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
     return [_close_up(folder, pair, imagery, shape, row) for shape, row in zip(shapes, rows, strict=True)]
 
 
-def least_certain(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
+def _least_certain(folder: Path, pair: Pair, imagery: bool) -> list[Figure]:
     shapes, _ = read_layer(folder / SUGGESTIONS, pair.grid, max_features=_LEAST_CERTAIN)
     return [_close_up(folder, pair, imagery, shape, {}) for shape in shapes]
 
 
 def _close_up(folder: Path, pair: Pair, imagery: bool, shape: shapely.Geometry, about: dict[str, Any]) -> Figure:
     left, top, right, bottom = shape.bounds
-    side = max(
-        1.5 * max(right - left, bottom - top), _CLOSE_UP_SIDES[0] * (2 if (pair.grid.pixel_size_m or 0) < 2 else 1)
-    )
+    smallest = _CLOSE_UP_SIDES[0] * (2 if (pair.grid.pixel_size_m or 0) < 2 else 1)
+    side = max(1.5 * max(right - left, bottom - top), smallest)
     side = min(side, max(pair.grid.shape), 2400)  # of a huge region, a part
     step = ceil(side / _CLOSE_UP_SIDES[1])
     centre = shape.point_on_surface() if side < right - left or side < bottom - top else shape.envelope.centroid
@@ -81,9 +91,8 @@ def _close_up(folder: Path, pair: Pair, imagery: bool, shape: shapely.Geometry, 
         slice(start := int(max(0, min(at - side / 2, end - side)) / step), start + ceil(side / step))
         for at, end in zip((centre.y, centre.x), pair.grid.shape, strict=True)
     )
-    return _figure(
-        folder, pair, (rows, columns), step, pair.picture((rows, columns), step) if imagery else None, 0, about
-    )
+    dates = pair.picture((rows, columns), step) if imagery else None
+    return _figure(folder, pair, (rows, columns), step, dates, 0, about)
 
 
 def _figure(

@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from groundshift.classes import class_hex
 from groundshift.files import replacing
-from groundshift.imagery.pair import Pair
 from groundshift.results.names import REPORT
-from groundshift.results.report import figures, wording
+from groundshift.results.report import wording
+from groundshift.results.report.figures import Figures
 
 _MOST_ZONES = 150
 
@@ -24,17 +24,17 @@ def templates() -> Environment:
     return environment
 
 
-def write_report(folder: Path, summary: dict[str, Any], pair: Pair) -> None:
-    imagery, images = summary["settings"]["imagery"], [summary["inputs"][role] for role in ("before", "after")]
+def write_report(folder: Path, summary: dict[str, Any], figures: Figures) -> None:
+    images = [summary["inputs"][role] for role in ("before", "after")]
     credits = [summary["settings"]["credit"]] if summary["settings"]["credit"] else [each["credit"] for each in images]
     zones = [zone for zone in summary.get("zones", []) if zone["share_on_map"]]
     page = templates().get_template("report.html")
     text = page.render(
         summary=summary,
         credit="; ".join(dict.fromkeys(filter(None, credits))),
-        overview=figures.overview(folder, pair, imagery),
-        largest=figures.largest_changes(folder, pair, imagery),
-        unsure=figures.least_certain(folder, pair, imagery),
+        overview=figures.overview,
+        largest=figures.largest,
+        unsure=figures.unsure,
         zones=sorted(zones, key=lambda zone: -sum(own["pixels"] for own in zone["classes"][1:-1]))[:_MOST_ZONES],
     )
     with replacing(folder / REPORT) as scratch:

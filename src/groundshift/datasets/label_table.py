@@ -1,0 +1,42 @@
+"""Labels from a spreadsheet, such as reports from the ground: a class and a place in each row."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+
+from groundshift.errors import GroundshiftError
+from groundshift.imagery.spreadsheets import read_rows
+from groundshift.imagery.vectors import Layer, repaired
+
+# QGIS writes a column of WKT for polygons.
+_PLACES = ({"outline": "wkt(_geom)?|geometry"}, {"longitude": "longitude|long?|lng|x", "latitude": "latitude|lat|y"})
+
+
+def read_label_table(path: Path, column: str) -> Layer:
+    for place in _PLACES:
+        if (rows := read_rows(path, place | {"class": re.escape(column.strip())})) is not None:
+            shapes = np.array([_shape(path, number, row) for number, row in enumerate(rows, 1)], object)
+            names = np.array([row["class"] for row in rows], object)
+            return Layer(path, path.stem, repaired(shapes), CRS.from_epsg(4326), {column: names})
+    raise GroundshiftError(
+        f"{path} has no header with the columns '{column}', 'longitude' and 'latitude'. "
+        "Name them so, or name the class's column with --class-column."
+    )
+
+
+def _shape(path: Path, number: int, row: dict[str, str]) -> shapely.Geometry | None:
+    cells = [cell for name, cell in row.items() if name != "class"]
+    if not any(cells):
+        return None
+    try:
+        if "outline" in row:
+            return shapely.force_2d(shapely.from_wkt(row["outline"]))
+        return shapely.Point([float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells])
+    except (ValueError, shapely.errors.ShapelyError) as error:
+        raise GroundshiftError(
+            f"{path}: label {number} has the place '{' '.join(cells)[:60]}', which cannot be read. "
+            "Give decimal degrees, such as -94.4929 and 37.0707."
+        ) from error

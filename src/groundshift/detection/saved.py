@@ -1,0 +1,27 @@
+"""What the detectors of a saved model have in common: all that its card says."""
+
+from pathlib import Path
+from typing import Any
+
+from groundshift.detection.detector import Needs
+from groundshift.imagery.grid import Grid
+from groundshift.models.card import model_fingerprint, read_card
+
+
+class SavedModel:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._card = folder, read_card(folder)
+        self.classes = self._card.classes
+        self.warnings: list[str] = []
+        if self._card.collapsed:
+            self.warnings.append(
+                'This model has collapsed: it answered "unchanged" nearly everywhere in validation. '
+                "Its map is no evidence that nothing changed."
+            )
+
+    def describe(self) -> dict[str, Any]:
+        return {"method": "model", "architecture": self._card.architecture, "sha256": model_fingerprint(self._folder)}
+
+    def needs(self, grid: Grid) -> Needs:
+        card = self._card
+        return Needs(card.tile, card.look, all_bands=len(card.bands) > 3, pixel_size_m=card.pixel_size_m)

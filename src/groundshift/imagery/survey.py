@@ -1,0 +1,79 @@
+"""A coarse look at the whole scene: for cloud, for where to sample, and for pictures of all of it."""
+
+from collections.abc import Callable
+from functools import partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from groundshift.imagery.grid import Grid
+from groundshift.imagery.masks import Screen
+from groundshift.imagery.mosaic import Values
+from groundshift.imagery.pair import Views
+from groundshift.imagery.shift import Shift
+from groundshift.terminal import tracked
+from groundshift.threads import in_order
+from groundshift.tiling import Window
+
+_CELLS = 1536**2
+_FINEST_CELL_M = 2
+_ASSUMED_PIXEL_M = 0.5  # of a plain image. Assuming coarser pixels would take its roofs for cloud
+_WINDOWS = 196
+
+
+class Survey:
+    def __init__(self, views: Views) -> None:
+        self._scene = scene = views.grid
+        self.pixel_m = scene.pixel_size_m or _ASSUMED_PIXEL_M
+        step = max(ceil((scene.height * scene.width / _CELLS) ** 0.5), round(_FINEST_CELL_M / self.pixel_m))
+        self._grid = scene.resized(*(ceil(side / step) for side in scene.shape))
+        self.cell_m = self.pixel_m * (max(scene.shape) / max(self._grid.shape))
+        self.dates: dict[str, Values] = {
+            role: self._read(f"Surveying {role}", partial(view.read, nearest=True))
+            for role, view in (("before", views.before), ("after", views.after))
+        }
+        self.hidden = np.isnan(self.dates["before"][0] + self.dates["after"][0])
+
+    def _read(self, description: str, read: Callable[[Grid], NDArray[Any]]) -> NDArray[Any]:
+        blocks, whole = self._grid.blocks(256), None
+        parts = tracked(in_order(read, map(self._grid.crop, blocks)), description, len(blocks))
+        for window, part in zip(blocks, parts, strict=True):
+            whole = np.empty((*part.shape[:-2], *self._grid.shape), part.dtype) if whole is None else whole
+            whole[..., *window] = part
+        return np.asarray(whole)
+
+    def hide(self, screen: Screen) -> NDArray[np.bool_]:
+        """Returns the cells that it covers."""
+        cells = self._read("Masking", screen)
+        self.hidden |= cells
+        return cells
+
+    def screen_of(self, cells: NDArray[np.bool_]) -> Screen:
+        to_survey = ~self._grid.transform
+
+        def hidden(grid: Grid) -> NDArray[np.bool_]:
+            to_cells = to_survey @ grid.transform
+            columns = (to_cells @ (np.arange(grid.width) + 0.5, 0))[0].astype(int)
+            rows = (to_cells @ (0, np.arange(grid.height) + 0.5))[1].astype(int)
+            return np.asarray(cells.take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
+
+        return hidden
+
+    def sample_windows(self) -> list[Window]:
+        """Seeded, on observed ground, and without overlap, so that each is evidence of its own."""
+        height, width = self._scene.shape
+        side = 96 if height * width > 500**2 else 64 if height * width > 200**2 else 40
+        cells = np.flatnonzero(self.hidden if self.hidden.all() else ~self.hidden)
+        drawn = np.random.default_rng(0).choice(cells, 20 * _WINDOWS)
+        places = np.transpose(np.unravel_index(drawn, self._grid.shape)) + 0.5
+        corners = (places * self._scene.shape / self._grid.shape // side).astype(int) * side
+        chosen = sorted(list(dict.fromkeys(map(tuple, corners.tolist())))[:_WINDOWS])
+        return [(slice(top, min(top + side, height)), slice(left, min(left + side, width))) for top, left in chosen]
+
+    def moved_before(self, shift: Shift) -> Values:
+        before = self.dates["before"]
+        cells = np.round(np.array(shift.offset[::-1]) * self._grid.shape / self._scene.shape)
+        return np.asarray(ndimage.shift(before, (0, *-cells), order=0, cval=np.nan)) if cells.any() else before
