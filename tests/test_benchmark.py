@@ -13,6 +13,7 @@ from groundshift.datasets.dataset import open_dataset
 from groundshift.evaluation import benchmark as benchmark_module
 from groundshift.evaluation.leaks import find_leaks
 from groundshift.models.card import read_card
+from groundshift.models.catalogue import NETWORKS
 
 
 @pytest.fixture
@@ -32,13 +33,13 @@ def calls(monkeypatch):
 
 
 def test_every_model_is_trained_before_any_is_tested_and_each_is_tested_once(squares, recipes, tmp_path, calls):
-    options = {"models": ["tripath-dino", "fc-siam-diff"], "seeds": 2, "epochs": 2, "recipes": recipes}
+    options = {"models": "tripath-dino, fc-siam-diff", "seeds": 2, "epochs": 2, "recipes": recipes}
     result = groundshift.benchmark(squares, tmp_path / "out", **options)
     assert calls == ["train_on"] * 4 + ["evaluate_on"] * 4
     with (tmp_path / "out/results.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert [(row["model"], row["seed"]) for row in rows] == [
-        (model, seed) for model in options["models"] for seed in "01"
+        (model, seed) for model in ("tripath-dino", "fc-siam-diff") for seed in "01"
     ]
     alone = groundshift.evaluate(tmp_path / "out/runs/tripath-dino-seed1", squares)
     assert float(rows[1]["fscd"]) == pytest.approx(alone.fscd, abs=1e-6)
@@ -70,6 +71,12 @@ def test_ablations_and_noise(squares, recipes, tmp_path, cli):
 def test_no_model_gets_a_protocol_of_its_own(squares, tiny_recipe, tmp_path):
     with pytest.raises(GroundshiftError, match="differ in `crop`"):
         groundshift.benchmark(squares, tmp_path, models=["tripath-dino", "snunet"], recipes=[tiny_recipe])
+
+
+def test_every_models_defaults_fit_one_protocol():
+    recipes = benchmark_module._entries(list(NETWORKS), [], ablate=False)
+    assert {(recipe.batch_size, recipe.augment.paste) for recipe in recipes.values()} == {(4, 0)}
+    assert recipes["swift"].loss != recipes["bit"].loss
 
 
 def test_a_disguised_copy_is_reported_before_training(squares, tmp_path, monkeypatch, cli):

@@ -4,6 +4,7 @@ import csv
 
 import geopandas
 import numpy as np
+import pyogrio
 import pytest
 from scenes import BUILT, GROUND, TRUTH, save_boxes
 
@@ -91,6 +92,16 @@ def test_a_sample_as_spreadsheets_save_it(exported, tmp_path):
     assert (check["answered"], check["cannot_tell"]) == (60, 1)
     assert check["classes"][1]["low"] <= TRUTH.sum() / 4 <= check["classes"][1]["high"]
     assert "95% range" in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_a_workbooks_estimate_reaches_the_terminal_and_the_table(exported, tmp_path, cli):
+    result, rows = exported
+    pyogrio.write_dataframe(geopandas.GeoDataFrame(rows, columns=["id", "answer"]), tmp_path / "filled.xlsx")
+    printed = cli("review", result.folder, "--import-sample", tmp_path / "filled.xlsx").out
+    found = groundshift.Result(result.folder).summary["check"]["classes"][1]
+    assert f"{found['low']:,.0f} to {found['high']:,.0f}" in printed and "60 of 60" in printed
+    with (result.folder / "summary.csv").open() as file:
+        assert float(list(csv.DictReader(file))[1]["estimate_m2"]) == round(found["estimate"], 2)
 
 
 def test_a_sample_from_qgis_mistakes_and_a_new_map(exported, dates, tmp_path):

@@ -1,21 +1,30 @@
 """`detect --labels`. The backbones are random here, so colour does the work."""
 
 import shutil
+from types import SimpleNamespace
 
 import geopandas
 import numpy as np
 import pytest
 import torch
-from helpers import CLASSES, planted_pair, save_geotiff
+from helpers import CLASSES, UTM, planted_pair, save_geotiff
+from rasterio.crs import CRS
 from safetensors.torch import load_file
 from scenes import BUILT, GROUND, LABELS, TRUTH, build_on, ground, iou, said, save_boxes, save_labels
 from scipy import ndimage
 
 import groundshift
 from groundshift import GroundshiftError
+from groundshift.datasets.labels import Labels
 from groundshift.detection import store
 from groundshift.detection.learning import adapt
 from groundshift.detection.learning import detector as learning
+from groundshift.detection.learning.lessons import Lessons
+from groundshift.detection.memory import FeatureMemory
+from groundshift.imagery.grid import Grid
+from groundshift.models.frozen import FrozenViT
+from groundshift.pipeline.request import Method, Request
+from groundshift.pipeline.run import run_request
 
 
 @pytest.fixture
@@ -109,6 +118,37 @@ def test_a_stopped_run_does_not_learn_again_unless_the_labels_changed(taught, mo
     assert iou(taught(GROUND, BUILT, LABELS).read_change() == 1, TRUTH) > 0.85
     with pytest.raises(KeyboardInterrupt):
         taught(GROUND, BUILT, LABELS[1:], overwrite=True)
+
+
+def test_a_kill_never_leaves_an_old_model_to_a_new_request(tmp_path, monkeypatch):
+    def killed(*arguments, **options):
+        raise KeyboardInterrupt
+
+    path, learned = tmp_path / "tiles.sqlite", tmp_path / "model"
+    with store.open_store(path, {"labels": "old"}, False, learned):
+        learned.mkdir()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store, "rmtree", killed)
+        store.open_store(path, {"labels": "new"}, True, learned).__enter__()
+    with store.open_store(path, {"labels": "new"}, False, learned):
+        assert not learned.exists()
+
+
+def test_an_overlap_is_named_wherever_it_lies_in_a_large_label(tmp_path):
+    grid = Grid(5000, 5000, UTM["transform"], CRS.from_user_input(UTM["crs"]))
+    drawn = [("flood", (0, 0, 4000, 4000)), ("unchanged", (3990, 1200, 4900, 1900)), ("unchanged", (0, 4000, 50, 4050))]
+    labels = Labels(save_labels(tmp_path / "labels.gpkg", drawn))
+    with pytest.raises(GroundshiftError):  # nothing was read
+        Lessons(labels, SimpleNamespace(grid=grid)).check()
+    assert "overlaps with another class in 2 labels: 1 (flood), 2 (unchanged)." in labels.warnings[0]
+
+
+def test_an_update_reuses_the_scenes_features_and_gives_the_same_map(dates, tmp_path, monkeypatch):
+    request = Request(*map(str, dates), method=Method(str(save_labels(tmp_path / "labels.gpkg", LABELS))))
+    first = run_request(request, tmp_path / "first", False, memory=(memory := FeatureMemory()))
+    monkeypatch.setattr(FrozenViT, "forward", None)
+    again = run_request(request, tmp_path / "again", False, memory=memory)
+    assert (again.read_confidence() == first.read_confidence()).all()
 
 
 def test_adapting_tripath_dino_swaps_its_classes_and_spares_its_backbones(taught, trained, tmp_path, monkeypatch):

@@ -3,7 +3,9 @@
 import json
 import zipfile
 
+import geopandas
 import numpy as np
+import pyogrio
 import pytest
 import shapely
 from helpers import UTM
@@ -48,6 +50,52 @@ def clean(tmp_path):
 )
 def test_formats_systems_and_columns(tmp_path, clean, name, options):
     assert painted(save_labels(tmp_path / name, LABELS, **options)) == clean
+
+
+def test_a_spreadsheet_of_points(tmp_path):
+    points = [(name, shapely.box(*box).centroid) for name, box in LABELS]
+    layer = geopandas.read_file(path := save_labels(tmp_path / "points.gpkg", points))
+    rows = [
+        (name, f"{point.x:.9f}", f"{point.y:.9f}") for name, point in zip(layer["class"], layer.geometry, strict=True)
+    ]
+    texts = {
+        "plain.csv": "class,longitude,latitude\n" + "\n".join(map(",".join, rows)),
+        "excel.CSV": "\ufeffField visit;;\r\n;;\r\nLat;Lon; Class \r\n"
+        + "\r\n;;\r\n".join(";".join(row[::-1]).replace(".", ",") for row in rows),
+        "qgis.csv": "WKT,class\n" + "".join(f'"POINT ({x} {y})",{name}\n' for name, x, y in rows),
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, "utf-8", newline="")
+    pyogrio.write_dataframe(
+        layer.assign(X=layer.geometry.x, Y=layer.geometry.y).drop(columns="geometry"), tmp_path / "book.xlsx"
+    )
+    for name in (*texts, "book.xlsx"):
+        assert painted(tmp_path / name) == painted(path), name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("class,easting,northing\nroof,1,2", "no header with the columns 'class', 'longitude' and 'latitude'"),
+        ("class;lon;lat\nroof;33;31\nroof;33.000.120;31", "label 2 has the place '33.000.120 31'"),
+        ("class,x,y\nroof,500010,3499990\nunchanged,500020,3499990", "numbers are too large"),
+        ("class,lon,lat,Class\nroof,33,31,tent", "two columns for 'class'"),
+    ],
+)
+def test_a_spreadsheets_mistakes_are_named(tmp_path, text, message):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(GroundshiftError, match=message):
+        painted(tmp_path / "labels.csv")
+
+
+def test_an_edit_to_a_shapefile_in_capitals_is_noticed(tmp_path):
+    hashes = set()
+    for name in ("new roof", "old roof"):
+        save_labels(tmp_path / "a.shp", [(name, LABELS[0][1]), *LABELS[1:]])
+        for path in list(tmp_path.glob("a.*")):
+            path.replace(tmp_path / f"B{path.suffix.upper()}")
+        hashes.add(Labels(tmp_path / "B.SHP").sha256)
+    assert len(hashes) == 2
 
 
 def test_a_zipped_folder_and_a_named_column(tmp_path, clean):

@@ -38,6 +38,22 @@ def test_the_wrong_class_costs_fscd_and_not_f1(tmp_path):
     assert [entry.name for entry in scores.classes] == CLASSES
 
 
+@pytest.mark.parametrize(
+    ("names", "fscd"), [(("blue tent", "Red_roof"), 1), (("red roof", "blue tent"), 0), (("change",), 1)]
+)
+def test_a_maps_classes_are_matched_by_name(tmp_path, names, fscd):
+    (tmp_path / "classes.json").write_text(json.dumps(CLASSES))
+    path = save_geotiff(tmp_path / "out/change.tif", np.array([0, len(names), 1], np.uint8)[MASK], nodata=255)
+    with rasterio.open(path, "r+") as file:
+        file.update_tags(1, **{f"CLASS_{value}": name for value, name in enumerate(("unchanged", *names))})
+    truth = save(tmp_path / "truth.png", MASK)
+    assert groundshift.score(path, truth).fscd == fscd
+    (tmp_path / "classes.json").write_text('["unchanged", "flood", "fire"]')
+    if len(names) > 1:
+        with pytest.raises(GroundshiftError, match="but the truth has unchanged, flood, fire"):
+            groundshift.score(path, truth)
+
+
 def test_black_and_white_on_either_side_is_scored_as_any_change(tmp_path):
     classes, binary = save(tmp_path / "classes.png", MASK), save(tmp_path / "binary.png", black_and_white(MASK))
     assert groundshift.score(classes, binary).fscd == groundshift.score(binary, classes).fscd == 1

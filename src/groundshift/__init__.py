@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from groundshift.example.demo import demo
     from groundshift.models.export import export
     from groundshift.pipeline.detect import detect
+    from groundshift.results.result import Result
     from groundshift.reviewing.review import review
     from groundshift.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [
     "GroundshiftError",
+    "Result",
     "benchmark",
     "demo",
     "detect",
@@ -34,24 +36,25 @@ __all__ = [
 # The hub's client reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
-_PACKAGES = {
-    "benchmark": "evaluation",
-    "demo": "example",
-    "detect": "pipeline",
-    "evaluate": "evaluation",
-    "explain": "evaluation",
-    "export": "models",
-    "review": "reviewing",
-    "score": "evaluation",
-    "train": "training",
+_MODULES = {
+    "Result": "results.result",
+    "benchmark": "evaluation.benchmark",
+    "demo": "example.demo",
+    "detect": "pipeline.detect",
+    "evaluate": "evaluation.evaluate",
+    "explain": "evaluation.explain",
+    "export": "models.export",
+    "review": "reviewing.review",
+    "score": "evaluation.score",
+    "train": "training.train",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Commands load on first use: PyTorch takes seconds to import, and GDAL may be absent."""
-    if name not in _PACKAGES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'groundshift' has no attribute '{name}'")
-    return getattr(import_module(f"groundshift.{_PACKAGES[name]}.{name}"), name)
+    return getattr(import_module(f"groundshift.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -40,6 +40,11 @@ def mapped_classes(classes: Sequence[str]) -> tuple[str, ...]:
     return tuple(classes[:-1] if classes[-1] == NOT_OBSERVED_NAME else classes)
 
 
+def class_tag(value: int) -> str:
+    """Where a map's GeoTIFF keeps that class's name."""
+    return f"CLASS_{value}"
+
+
 def class_hex(value: int) -> str:
     return f"#{bytes(class_colour(value)).hex()}"
 

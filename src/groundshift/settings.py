@@ -1,15 +1,23 @@
-"""Parsed JSON or TOML as a dataclass. A misspelt or impossible value is an error that names it."""
+"""Settings as users give them."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from groundshift.errors import GroundshiftError
 
+Item = TypeVar("Item")
 Settings = TypeVar("Settings")
 
 
+def as_list(given: str | Sequence[Item]) -> list[str] | list[Item]:
+    """Python takes a list as the command line does, too: "4,3,2"."""
+    return given.replace(",", " ").replace(";", " ").split() if isinstance(given, str) else list(given)
+
+
 def validated(kind: type[Settings], content: object, fault: str, remedy: str) -> Settings:
+    """Parsed JSON or TOML as a dataclass. A misspelt or impossible value is an error that names it."""
     try:
         return TypeAdapter(kind).validate_python(content)
     except ValidationError as error:

@@ -1,5 +1,8 @@
 """Progress and notices, all on standard error."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -16,6 +19,12 @@ activity: tuple[str, float] | None = None  # the step in hand and its share done
 def say(*lines: str) -> None:
     for line in lines:
         console.print(line)
+
+
+def command_line(*arguments: object) -> str:
+    """To be pasted into this system's shell."""
+    words = ["groundshift", *map(str, arguments)]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def progress_bar() -> Progress:

@@ -17,9 +17,5 @@ Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the trainin
 Minutes = Annotated[float | None, Option(metavar="N", help="A wall-clock budget, validation included.")]
 Target = Annotated[str, Option(metavar="NAME", help="SECOND's classes to learn: after, before or transitions.")]
 Noise = Annotated[float, Option(metavar="SIGMA", help="Add seeded Gaussian noise to the test images (0 to 1).")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command wrote there earlier.")]
-
-
-def band_list(text: str | None) -> list[str] | None:
-    return None if text is None else text.replace(",", " ").replace(";", " ").split()
+AsJson = Annotated[bool, Option("--json", metavar="", help="Print one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", metavar="", help="Replace what this command wrote there earlier.")]

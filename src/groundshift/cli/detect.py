@@ -6,14 +6,14 @@ from typing import Annotated, Any
 from typer import Option
 
 import groundshift
-from groundshift.cli.arguments import After, Before, Output, Overwrite, band_list
-from groundshift.cli.tables import format_summary
+from groundshift.cli.arguments import After, Before, Output, Overwrite
+from groundshift.cli.summary import print_result
 
 
 def _in_panel(panel: str) -> Any:
     def option(metavar_or_flag: str, text: str, default: str | bool = False) -> Any:
         if metavar_or_flag.startswith("--"):
-            return Option(metavar_or_flag, help=text, rich_help_panel=panel, show_default=False)
+            return Option(metavar_or_flag, metavar="", help=text, rich_help_panel=panel, show_default=False)
         return Option(metavar=metavar_or_flag, help=text, rich_help_panel=panel, show_default=default)
 
     return option
@@ -64,8 +64,8 @@ def detect(
         spectral=spectral,
         backbone=backbone,
         detail_backbone=detail_backbone,
-        bands=band_list(bands),
-        before_bands=band_list(before_bands),
+        bands=bands,
+        before_bands=before_bands,
         aoi=aoi,
         mask=mask or (),
         keep_clouds=keep_clouds,
@@ -84,4 +84,4 @@ def detect(
         scheduler=scheduler,
         overwrite=overwrite,
     )
-    print(format_summary(result.summary))
+    print_result(result)

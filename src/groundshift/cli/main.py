@@ -2,6 +2,7 @@
 
 import os
 import sys
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
@@ -24,10 +25,11 @@ from groundshift.cli.arguments import (
     Overwrite,
     RunFolder,
     Target,
-    band_list,
 )
 from groundshift.cli.detect import detect
-from groundshift.cli.tables import format_scores, format_summary
+from groundshift.cli.summary import print_result
+from groundshift.cli.tables import format_scores
+from groundshift.terminal import command_line, say
 
 app = typer.Typer(
     help="Turn two satellite or aerial images of one place into a map of what changed, by class.",
@@ -35,6 +37,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+_for_scenes = app.command(rich_help_panel="Map a scene")
+_for_models = app.command(rich_help_panel="Train and compare models")
 
 
 def _print_version(wanted: bool) -> None:
@@ -45,25 +49,27 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def options(
-    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", metavar="", callback=_print_version, help="Print the version.")
+    ] = False,
 ) -> None:
     pass
 
 
-@app.command()
+@_for_scenes
 def demo(output: Output = Path("groundshift-demo")) -> None:
-    """Map a synthetic town from a few polygons, in under a minute."""
-    print(format_summary(groundshift.demo(output).summary))
+    """Map a synthetic town from a few polygons, in about a minute."""
+    print_result(groundshift.demo(output))
 
 
-app.command()(detect)
+_for_scenes(detect)
 
 
-@app.command()
+@_for_scenes
 def review(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `detect` wrote.")],
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="On this machine alone.", show_default="any")] = 0,
-    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    browser: Annotated[bool, Option(metavar="", help="Open the page in a browser.")] = True,
     export_sample: Annotated[Path | None, Option(metavar="FILE", help="Write the sample: .csv or .gpkg.")] = None,
     import_sample: Annotated[Path | None, Option(metavar="FILE", help="Read a filled-in sample back.")] = None,
     points: Annotated[int | None, Option(metavar="N", help="The size of a new sample.", show_default="400")] = None,
@@ -81,10 +87,16 @@ def review(
         before=before,
         after=after,
     )
-    print(export_sample or format_summary(result.summary))
+    if export_sample:
+        print(export_sample)
+        say(
+            f"Fill in its column 'answer', then run: {command_line('review', folder, '--import-sample', export_sample)}"
+        )
+    else:
+        print_result(result)
 
 
-@app.command()
+@_for_models
 def train(
     dataset: DatasetFolder,
     output: Output,
@@ -97,7 +109,9 @@ def train(
     target: Target = "after",
     pixel_size: Annotated[float | None, Option(metavar="METRES", help="Of the images, if their files lack it.")] = None,
     teacher: Annotated[Path | None, Option(metavar="RUN", help="A trained model to distil.")] = None,
-    int8: Annotated[bool | None, Option(help="Try int8 for `detect`.", show_default="from 10 minutes")] = None,
+    int8: Annotated[
+        bool | None, Option(metavar="", help="Try int8 for `detect`.", show_default="from 10 minutes")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. The same command resumes a run that was stopped."""
@@ -123,7 +137,7 @@ def train(
     print(f"{run.folder}: kept step {best['step']}, validation F1 {scores['f1']:.4f}, Fscd {scores['fscd']:.4f}")
 
 
-@app.command()
+@_for_models
 def evaluate(
     run: RunFolder,
     dataset: DatasetFolder,
@@ -138,7 +152,7 @@ def evaluate(
     print(format_scores(scores, as_json))
 
 
-@app.command()
+@_for_models
 def score(
     prediction: Annotated[Path, Argument(metavar="PREDICTION", help="A mask, or a folder of masks.")],
     truth: Annotated[Path, Argument(metavar="TRUTH", help="A mask, or a folder with the same names.")],
@@ -148,7 +162,7 @@ def score(
     print(format_scores(groundshift.score(prediction, truth), as_json))
 
 
-@app.command()
+@_for_models
 def explain(
     run: RunFolder,
     before: Before,
@@ -159,12 +173,11 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw heat maps of where a model looked."""
-    print(
-        *groundshift.explain(run, before, after, output, bands=band_list(bands), aoi=aoi, overwrite=overwrite), sep="\n"
-    )
+    sheets = groundshift.explain(run, before, after, output, bands=bands, aoi=aoi, overwrite=overwrite)
+    print(*sheets, sep="\n")
 
 
-@app.command()
+@_for_models
 def benchmark(
     dataset: DatasetFolder,
     output: Output,
@@ -173,7 +186,7 @@ def benchmark(
     epochs: Epochs = None,
     minutes: Minutes = None,
     recipe: Annotated[list[str] | None, Option(metavar="FILE", help="For the model it names, or else all.")] = None,
-    ablate: Annotated[bool, Option("--ablate", help="Run each paper's switches too.")] = False,
+    ablate: Annotated[bool, Option("--ablate", metavar="", help="Run each paper's switches too.")] = False,
     noise: Noise = 0,
     target: Target = "after",
 ) -> None:
@@ -181,7 +194,7 @@ def benchmark(
     result = groundshift.benchmark(
         dataset,
         output,
-        models=models.split(","),
+        models=models,
         seeds=seeds,
         epochs=epochs,
         minutes=minutes,
@@ -193,7 +206,7 @@ def benchmark(
     print(result.markdown, end="")
 
 
-@app.command()
+@_for_models
 def export(
     run: RunFolder,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
@@ -204,6 +217,8 @@ def export(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # Windows pipes text in a code page that lacks most scripts
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="groundshift")
     except groundshift.GroundshiftError as error:

@@ -1,8 +1,8 @@
-"""Results as text."""
+"""Tables as text."""
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from groundshift.metric_names import METRICS
 
@@ -40,29 +40,3 @@ def format_scores(scores: "Scores", as_json: bool) -> str:
     if scores.collapsed:
         parts.append('The prediction has collapsed: it is "unchanged" nearly everywhere.')
     return "\n\n".join(parts)
-
-
-def format_summary(summary: dict[str, Any]) -> str:
-    rows = [["Class", "Pixels", "Area (m2)", "Regions"]]
-    for entry in (*summary["classes"], summary["not_observed"] | {"name": "not observed"}):
-        area = "-" if entry["area_m2"] is None else f"{entry['area_m2']:,.0f}"
-        rows.append(
-            [
-                entry["name"],
-                f"{entry['pixels']:,}",
-                area,
-                f"{entry['regions']:,}" if entry.get("value") else "",
-            ]
-        )
-    if buildings := summary.get("buildings"):
-        for row, count in zip(rows, ["Buildings", *(f"{count:,}" for count in buildings.values())], strict=True):
-            row.append(count)
-    return "\n\n".join([table(rows), *([_held_out(summary["held_out"])] if "held_out" in summary else [])])
-
-
-def _held_out(accuracy: dict[str, Any]) -> str:
-    rows = [["Held-out labels", "Right", "Pixel F1"]]
-    for entry in accuracy["classes"]:
-        known = [f"{entry['right']} of {entry['held_out']}", f"{entry['f1']:.2f}"] if entry["held_out"] else None
-        rows.append([entry["name"], *(known or ["unknown"] * 2)])
-    return f"{table(rows)}\n{accuracy['caveat']}"

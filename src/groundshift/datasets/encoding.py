@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from groundshift.classes import BINARY_CLASSES, MAX_CLASSES, UNCHANGED, UNKNOWN
+from groundshift.classes import BINARY_CLASSES, MAX_CLASSES, UNCHANGED, UNCHANGED_NAME, UNKNOWN
 from groundshift.datasets.legends import Legend
 from groundshift.datasets.masks import WHITE, MaskSurvey, StoredMask, describe_code, is_colour
 from groundshift.errors import GroundshiftError
@@ -116,6 +116,11 @@ def _change_on_black(totals: Counter[int]) -> dict[int, int]:
     return {0: UNCHANGED, changed: 1}
 
 
+def numbered_classes(highest: int) -> tuple[str, ...]:
+    """For masks whose values nobody has named."""
+    return (UNCHANGED_NAME, *(f"class {value}" for value in range(1, highest + 1))) if highest > 1 else BINARY_CLASSES
+
+
 def _implied_legend(totals: Counter[int], gaps: bool) -> Legend:
     indices = [code for code in totals if UNCHANGED < code < MAX_CLASSES]
     if not gaps:
@@ -123,6 +128,5 @@ def _implied_legend(totals: Counter[int], gaps: bool) -> Legend:
     indexed = sum(totals[code] for code in indices)
     if indexed and indexed * _STRAY_RATIO >= totals[WHITE]:
         highest = max(indices)
-        names = ("unchanged", *(f"class {value}" for value in range(1, highest + 1)))
-        return Legend(names if highest > 1 else BINARY_CLASSES, {code: code for code in (*range(highest + 1), UNKNOWN)})
+        return Legend(numbered_classes(highest), {code: code for code in (*range(highest + 1), UNKNOWN)})
     return Legend(BINARY_CLASSES, _change_on_black(totals))

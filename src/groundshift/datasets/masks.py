@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from groundshift.classes import MAX_CLASSES, class_tag
 from groundshift.datasets.images import check_size, is_plain, open_plain
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_json
@@ -39,6 +41,7 @@ class StoredMask:
     nodata: int | None = None
     palette: dict[int, int] = field(default_factory=dict)  # the colour code of each index
     lossy: bool = False
+    names: tuple[str, ...] = ()  # of the values from 0, in a map that `detect` wrote
 
     def survey(self, path: Path) -> "MaskSurvey":
         codes, counts = np.unique(self.codes, return_counts=True)
@@ -47,7 +50,7 @@ class StoredMask:
         pixels.pop(self.nodata, None)
         palette = {index: self.palette.get(index, 0) for index in pixels} if self.palette else {}
         height, width = self.codes.shape
-        return MaskSurvey(path, (height, width), pixels, palette, self.lossy, self.nodata)
+        return MaskSurvey(path, (height, width), pixels, palette, self.lossy, self.nodata, self.names)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class MaskSurvey:
     palette: dict[int, int]
     lossy: bool
     nodata: int | None
+    names: tuple[str, ...]
 
 
 def read_mask(path: Path) -> StoredMask:
@@ -114,7 +118,7 @@ def _read_raster(path: Path) -> StoredMask:
             return _threshold_jpeg(path, channels)
         has_palette = raster.colorinterp[0].name == "palette"
         colours = raster.colormap(1) if has_palette else {}
-        nodata = raster.nodata
+        nodata, tags = raster.nodata, raster.tags(1)
     palette = {index: int(colour_code(*colour[:3])) for index, colour in colours.items()}
     if channels.dtype != np.uint8:
         missing = np.isnan(channels) | (channels == nodata)
@@ -126,7 +130,8 @@ def _read_raster(path: Path) -> StoredMask:
             )
         channels, nodata = np.where(missing, NODATA, channels.astype(np.int32)), None
     codes = _from_channels(channels) if len(channels) == 3 else channels[0]
-    return StoredMask(codes, None if nodata is None else int(nodata), palette)
+    names = tuple(takewhile(bool, (tags.get(class_tag(value), "") for value in range(MAX_CLASSES))))
+    return StoredMask(codes, None if nodata is None else int(nodata), palette, names=names)
 
 
 def _draw_xbd_polygons(path: Path) -> StoredMask:

@@ -21,11 +21,12 @@ from groundshift.evaluation.cost import measure_cost
 from groundshift.evaluation.evaluate import check_noise, error_map_path, evaluate_on
 from groundshift.evaluation.leaks import find_leaks
 from groundshift.evaluation.sheets import draw_comparison
-from groundshift.files import changed_keys, claimed, read_json, write_json
+from groundshift.files import changed_keys, claimed, read_versioned, write_json
 from groundshift.metric_names import METRICS
 from groundshift.models.catalogue import build_network, network_class
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
+from groundshift.settings import as_list
 from groundshift.terminal import say
 from groundshift.training.recipe import Recipe, load_recipe, recipe_model
 from groundshift.training.run_folder import Run
@@ -52,11 +53,11 @@ def benchmark(
     dataset: str | PathLike[str],
     output: str | PathLike[str],
     *,
-    models: Sequence[str],
+    models: str | Sequence[str],
     seeds: int = 1,
     epochs: int | None = None,
     minutes: float | None = None,
-    recipes: Sequence[str | Path] = (),
+    recipes: str | Path | Sequence[str | Path] = (),
     ablate: bool = False,
     noise: float = 0,
     target: str = "after",
@@ -69,7 +70,7 @@ def benchmark(
     check_noise(noise)
     if not 1 <= seeds <= _MOST_SEEDS:
         raise GroundshiftError(f"--seeds is how many runs each model gets. Give 1 to {_MOST_SEEDS}.")
-    entries = _entries(models, recipes, ablate)
+    entries = _entries(as_list(models), [recipes] if isinstance(recipes, str | Path) else recipes, ablate)
     first = next(iter(entries.values()))
     budget = make_budget(epochs, minutes, first.epochs)
     data = open_dataset(Path(dataset), target)
@@ -112,8 +113,9 @@ def _entries(models: Sequence[str], files: Sequence[str | Path], ablate: bool) -
     if len(by_model) < len(files) or by_model.keys() - {None, *models}:
         raise GroundshiftError("Each --recipe must be for a different one of --models, or for all of them.")
     entries: dict[str, Recipe] = {}
+    shared = _SHARED_SETTINGS if len(models) > 1 else ()
     for model in models:
-        recipe = load_recipe(by_model.get(model) or by_model.get(None, "default"), model)
+        recipe = load_recipe(by_model.get(model) or by_model.get(None, "default"), model, shared=shared)
         variants = network_class(model).ablations if ablate else ()
         entries |= {
             f"{model}: {name}": replace(recipe, network=recipe.network | switches) for name, switches in variants
@@ -148,7 +150,7 @@ def _protocol(data: Dataset, recipe: Recipe, budget: Budget) -> dict[str, Any]:
 def _keep_to(protocol: dict[str, Any], folder: Path) -> None:
     path = folder / "protocol.json"
     if path.exists():
-        if changed := changed_keys(protocol, read_json(path)):
+        if changed := changed_keys(protocol, read_versioned(path, FORMAT_VERSION)):
             raise GroundshiftError(
                 f"{folder} holds a benchmark under another protocol ({', '.join(changed)}). Choose another folder."
             )

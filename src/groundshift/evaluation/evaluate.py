@@ -5,14 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from groundshift.classes import BINARY_CLASSES, UNKNOWN, class_key
 from groundshift.datasets.dataset import Dataset, open_dataset
 from groundshift.datasets.holdout import train_and_validation
 from groundshift.datasets.layouts import Sample, split_name
 from groundshift.errors import GroundshiftError
+from groundshift.evaluation.matching import Matching, any_change, by_name, shared_kinds
 from groundshift.evaluation.sheets import draw_confusion, error_map
 from groundshift.files import clear_for_writing
 from groundshift.metrics import Scores, compute_scores, confusion_matrix
@@ -21,8 +20,6 @@ from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
 from groundshift.training.predictions import predict_samples
-
-Table = NDArray[np.uint8]  # from one side's class values to those that are scored
 
 
 def evaluate(
@@ -65,11 +62,12 @@ def evaluate_on(
 ) -> Scores:
     samples, to_draw = _samples(data, split), set(drawn)
     network, card = load_checkpoint(run)
-    names, from_model, from_data = _common_classes(card.classes, data)
+    matching = _match_classes(card.classes, data)
+    names = matching.names
     confusion = np.zeros((len(names), len(names)), np.int64)
     predictions = predict_samples(network.to(best_device()), data, samples, card.tile, noise)
     for each in tracked(predictions, "Evaluating", len(samples)):
-        predicted, truth = from_model[each.classes], from_data[each.pair.target]
+        predicted, truth = matching.predicted[each.classes], matching.true[each.pair.target]
         confusion += confusion_matrix(predicted, truth, len(names))
         if plots and each.sample in to_draw:
             path = error_map_path(plots, each.sample)
@@ -93,18 +91,11 @@ def _samples(data: Dataset, split: str) -> list[Sample]:
     return data.split(split)
 
 
-def _common_classes(model: Sequence[str], data: Dataset) -> tuple[Sequence[str], Table, Table]:
-    """Classes are matched by name. Where only one side tells kinds of change apart, they count as one."""
-
-    def table(values: Sequence[int]) -> Table:
-        return np.array([*values, *[UNKNOWN] * (UNKNOWN + 1 - len(values))], np.uint8)
-
-    values = {class_key(name): value for value, name in enumerate(model)}
-    if all(class_key(name) in values for name in data.classes):
-        return model, table(range(len(model))), table([values[class_key(name)] for name in data.classes])
+def _match_classes(model: Sequence[str], data: Dataset) -> Matching:
+    if shared_kinds(model, data.classes) == len(data.classes) - 1:
+        return by_name(model, data.classes, first=model)
     if 2 in (len(model), len(data.classes)):
-        any_change = table([0] + [1] * (UNKNOWN - 1))
-        return BINARY_CLASSES, any_change, any_change
+        return any_change()
     raise GroundshiftError(
         f"The model knows the classes {', '.join(model)}, but {data.root} has {', '.join(data.classes)}. "
         "Give the model's names to the data set's values in its classes.json."

@@ -15,7 +15,7 @@ from groundshift.evaluation.heat import attention_maps, grad_cam
 from groundshift.evaluation.sheets import draw_heat_sheet
 from groundshift.files import clear_for_writing
 from groundshift.imagery.corrections import correct
-from groundshift.imagery.inputs import Bands, Options, open_inputs
+from groundshift.imagery.inputs import Bands, Options, band_list, open_inputs
 from groundshift.imagery.opening import Address
 from groundshift.imagery.scale import working_scale
 from groundshift.models.checkpoint import load_checkpoint
@@ -42,7 +42,8 @@ def explain(
     network, card = load_checkpoint(Path(run))
     device = best_device()
     network.to(device)
-    with open_inputs(before, after, Options(bands, bands, None if aoi is None else fspath(aoi))) as inputs:
+    options = Options(band_list(bands), band_list(bands), None if aoi is None else fspath(aoi))
+    with open_inputs(before, after, options) as inputs:
         scale = working_scale(inputs.grid, card.pixel_size_m)
         height, width = scale.grid.shape
         if height * width > MAX_PIXELS:

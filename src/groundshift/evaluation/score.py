@@ -9,12 +9,14 @@ import numpy as np
 
 from groundshift.classes import BINARY_CLASSES, UNKNOWN
 from groundshift.datasets import legends
-from groundshift.datasets.encoding import Encoding, decide_encoding
+from groundshift.datasets.encoding import Encoding, decide_encoding, numbered_classes
 from groundshift.datasets.images import is_plain
 from groundshift.datasets.layouts import MASK_FOLDERS
+from groundshift.datasets.legends import Legend
 from groundshift.datasets.listing import files_by_name, match_names, name_key
 from groundshift.datasets.masks import is_colour, read_mask
 from groundshift.errors import GroundshiftError
+from groundshift.evaluation.matching import Matching, any_change, by_name, by_value, shared_kinds
 from groundshift.metrics import Scores, compute_scores, confusion_matrix
 from groundshift.terminal import say, tracked
 
@@ -25,7 +27,8 @@ def score(prediction: str | PathLike[str], truth: str | PathLike[str]) -> Scores
     pairs = _pair_files(prediction, truth)
     true_encoding = _encoding([pair[1] for pair in pairs])
     encoding = _encoding([pair[0] for pair in pairs], like=true_encoding)
-    names = _class_names(encoding, true_encoding)
+    matching = _match_classes(encoding.legend, true_encoding.legend)
+    names = matching.names
 
     confusion = np.zeros((len(names), len(names)), np.int64)
     unmapped = 0
@@ -33,10 +36,7 @@ def score(prediction: str | PathLike[str], truth: str | PathLike[str]) -> Scores
         mapped, true = encoding.decode(read_mask(mapped_path)), true_encoding.decode(read_mask(true_path))
         _check_alignment(mapped_path, true_path, mapped.shape, true.shape)
         unmapped += int(np.count_nonzero((mapped == UNKNOWN) & (true != UNKNOWN)))
-        if len(names) == 2:
-            for mask in (mapped, true):
-                mask[(mask > 1) & (mask != UNKNOWN)] = 1
-        confusion += confusion_matrix(mapped, true, len(names))
+        confusion += confusion_matrix(matching.predicted[mapped], matching.true[true], len(names))
     if not confusion.any():
         raise GroundshiftError(f"No pixel is known in both {prediction} and {truth}. Check their nodata values.")
     if unmapped:
@@ -63,6 +63,10 @@ def _pair_files(prediction: Path, truth: Path) -> list[list[Path]]:
 
 def _encoding(paths: Sequence[Path], like: Encoding | None = None) -> Encoding:
     surveys = [read_mask(path).survey(path) for path in paths]
+    if len(own_names := {survey.names for survey in surveys}) > 1:
+        raise GroundshiftError(f"The maps in {paths[0].parent} have different classes. Score each kind by itself.")
+    if len(names := own_names.pop()) > 1:
+        return decide_encoding(surveys, [Legend(names, {value: value for value in range(len(names))})])
     # A data set keeps its classes.json above SPLIT/label.
     folder = paths[0].absolute().parent
     folders = [folder, *folder.parents[: 2 if name_key(folder.name) in MASK_FOLDERS else 0]]
@@ -77,13 +81,26 @@ def _encoding(paths: Sequence[Path], like: Encoding | None = None) -> Encoding:
     return decide_encoding(surveys, gaps=True)
 
 
-def _class_names(mapped: Encoding, true: Encoding) -> Sequence[str]:
-    """Black-and-white masks say only whether ground changed; otherwise classes are compared by value."""
-    if any(len(side.legend.classes) == 2 and 1 not in side.legend.values for side in (mapped, true)):
-        return true.legend.classes if len(true.legend.classes) == 2 else BINARY_CLASSES
-    is_unnamed = true.legend.classes == BINARY_CLASSES
-    known = () if is_unnamed else true.legend.classes
-    return (*known, *mapped.legend.classes[len(known) :])
+def _match_classes(mapped: Legend, true: Legend) -> Matching:
+    """By name where both sides have names, and otherwise by value. Black and white says only whether ground changed."""
+    binary = true.classes if len(true.classes) == 2 else BINARY_CLASSES
+    if any(len(side.classes) == 2 and 1 not in side.values for side in (mapped, true)):
+        return any_change(binary)
+    if not (_is_named(mapped) and _is_named(true)):
+        known = () if true.classes == BINARY_CLASSES else true.classes
+        return by_value((*known, *mapped.classes[len(known) :]))
+    if shared_kinds(mapped.classes, true.classes):
+        return by_name(mapped.classes, true.classes, first=true.classes)
+    if 2 in (len(mapped.classes), len(true.classes)):
+        return any_change(binary)
+    raise GroundshiftError(
+        f"The prediction has the classes {', '.join(mapped.classes)}, but the truth has {', '.join(true.classes)}. "
+        "Give the prediction's names to the truth's values in its classes.json."
+    )
+
+
+def _is_named(legend: Legend) -> bool:
+    return legend.classes != numbered_classes(len(legend.classes) - 1)
 
 
 def _check_alignment(mapped: Path, true: Path, mapped_shape: Sequence[int], true_shape: Sequence[int]) -> None:

@@ -1,6 +1,5 @@
 """The `demo` command."""
 
-import shlex
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,8 @@ from groundshift.metrics import compute_scores, confusion_matrix
 from groundshift.pictures import add_class_legend, colourise, show
 from groundshift.pipeline.detect import detect
 from groundshift.results.layers import append_layer
-from groundshift.results.names import REPORT
 from groundshift.results.result import Result
-from groundshift.terminal import say
+from groundshift.terminal import command_line, say
 
 _NOTICE = "SYNTHETIC.txt"
 # On the open sea, so that nobody takes it for a real place.
@@ -51,11 +49,9 @@ def demo(output: str | PathLike[str] = "groundshift-demo") -> Result:
 
     scores = compute_scores(confusion_matrix(result.read_change(), scene.target, len(CLASSES)), CLASSES)
     _draw_overview(folder / "overview.png", scene, result)
-    command = shlex.join(
-        map(str, ["groundshift", "detect", before, after, "--labels", labels, "-o", f"{folder}-again"])
-    )
-    say(f"On the synthetic town: F1 {scores.f1:.3f}, Fscd {scores.fscd:.3f}. Open {folder / REPORT}")
-    say(f"To repeat it: {command}")
+    say(f"On the synthetic town: F1 {scores.f1:.3f}, Fscd {scores.fscd:.3f}.")
+    again = f"{folder}-again"
+    say(f"To repeat it: {command_line('detect', before, after, '--labels', labels, '-o', again)}")
     return result
 
 

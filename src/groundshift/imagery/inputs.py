@@ -19,6 +19,7 @@ from groundshift.imagery.mosaic import Mosaic, Part
 from groundshift.imagery.opening import CACHE_BYTES, Address, OpenFiles
 from groundshift.imagery.overlap import check_comparable, check_size, cut_to, overlap
 from groundshift.imagery.raster import RasterFile
+from groundshift.settings import as_list
 
 Bands = Sequence[int | str]  # red, green and blue, or one for grey: by name, or by number from 1
 
@@ -111,6 +112,10 @@ def open_inputs(before: Address, after: Address, options: Options, scratch: Path
         check_size(grid, "The ground that both images cover")
         exclusions += [_open_mask(mask, lattice, shared, files) for mask in options.masks]
         yield Inputs(first, second, grid, exclusions, options)
+
+
+def band_list(bands: Bands | None) -> Bands | None:
+    return None if bands is None else as_list(bands)
 
 
 def _open_image(role: str, address: Address, bands: Bands | None, day: str | None, files: OpenFiles) -> Image:

@@ -13,6 +13,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from groundshift.classes import clean_name
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_text
+from groundshift.imagery.vectors import ogr_path
 
 _TEXT = (".csv", ".tsv", ".txt")
 SUFFIXES = (*_TEXT, ".xlsx", ".ods")
@@ -60,6 +61,6 @@ def _tables(path: Path) -> Iterator[list[list[Any]]]:
         for mark in ",;\t|":
             yield list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True))
         return
-    for name, _ in pyogrio.list_layers(path):
+    for name, _ in pyogrio.list_layers(ogr_path(path)):
         about, _, _, values = pyogrio.raw.read(path, layer=name, read_geometry=False)
         yield [list(about["fields"]), *map(list, zip(*values, strict=True))]

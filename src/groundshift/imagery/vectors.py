@@ -12,6 +12,7 @@ import pyogrio
 import shapely
 from numpy.typing import NDArray
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.util import vsi_path
 from rasterio import features
 from rasterio.crs import CRS
 
@@ -121,6 +122,13 @@ def read_areas(path: Path) -> Layer:
     return Layer(path, layers[0].name, np.concatenate([layer.shapes for layer in layers]), layers[0].crs, columns)
 
 
+def ogr_path(path: Path) -> str:
+    """pyogrio reads a path as a URL, and would use another file where it drops a part."""
+    if vsi_path(str(path)) != str(path):
+        raise GroundshiftError(f"{path} cannot hold a layer, since its path has a '!' or its name a ';'. Rename it.")
+    return str(path)
+
+
 def is_kml(path: Path) -> bool:
     """Its layers are only folders."""
     return path.suffix.lower() in (".kml", ".kmz")
@@ -141,7 +149,7 @@ def polygon_parts(shapes: Any) -> Shapes:
 def _sources(path: Path) -> Iterator[str]:
     """People zip the folder that holds a shapefile, and GDAL looks only at a zip's top."""
     if path.suffix.lower() != ".zip":
-        yield str(path)
+        yield ogr_path(path)
         return
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():

@@ -19,7 +19,7 @@ def has_bf16(device: torch.device) -> bool:
     """True only for hardware support: emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def fast_precision(device: torch.device) -> torch.autocast:

@@ -138,6 +138,7 @@ def _download(name: str) -> Path:
         return Path(hf_hub_download(config.hf_hub_id, "model.safetensors"))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise GroundshiftError(
-            f"The weights of {name} could not be downloaded ({type(error).__name__}). Check the connection, or get "
-            f"model.safetensors from https://huggingface.co/{config.hf_hub_id} and give that file in place of the name."
+            f"The weights of {name} could not be downloaded ({type(error).__name__}). Connect for this one run, or get "
+            f"model.safetensors from https://huggingface.co/{config.hf_hub_id} and give it as --backbone (a ViT) or "
+            "--detail-backbone (a CNN). `detect --spectral` needs no download."
         ) from error

@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from groundshift.imagery.inputs import Bands, Options
+from groundshift.imagery.inputs import Bands, Options, band_list
 from groundshift.imagery.opening import Address
 from groundshift.pipeline.request import Method, Request
 from groundshift.pipeline.run import run_request
@@ -54,8 +54,8 @@ def detect(
     The same call resumes a run that was stopped. docs/inputs.md explains the options.
     """
     options = Options(
-        before_bands=bands if before_bands is None else before_bands,
-        after_bands=bands,
+        before_bands=band_list(bands if before_bands is None else before_bands),
+        after_bands=band_list(bands),
         aoi=_text(aoi),
         masks=[fspath(each) for each in ([mask] if isinstance(mask, str | PathLike) else mask)],
         before_date=_text(before_date),

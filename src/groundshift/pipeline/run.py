@@ -23,7 +23,7 @@ from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import open_inputs
 from groundshift.imagery.scale import working_scale
 from groundshift.pipeline.request import Method, Request, save_request
-from groundshift.results.folder import finished_result, protect_inputs, publish, stage_result
+from groundshift.results.folder import check_output, finished_result, publish, stage_result
 from groundshift.results.names import MODEL, REQUEST, UNFINISHED
 from groundshift.results.products import Plan
 from groundshift.results.result import Result
@@ -51,7 +51,7 @@ def run_request(
 ) -> Result:
     """`memory` is for a caller that maps the same images again, with the same backbone."""
     detector, learns = detector or choose_detector(request.method), bool(request.method.labels)
-    protect_inputs(folder, request.paths(), learns)
+    check_output(folder, request.paths(), learns)
     options, work = request.options, folder / UNFINISHED
     with ExitStack() as held:
         inputs = held.enter_context(open_inputs(request.before, request.after, options, scratch=work / "copies"))

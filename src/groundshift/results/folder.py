@@ -11,6 +11,7 @@ from groundshift.errors import GroundshiftError
 from groundshift.files import changed_keys
 from groundshift.imagery.opening import GDAL_ERRORS
 from groundshift.imagery.pair import Pair
+from groundshift.imagery.vectors import ogr_path
 from groundshift.models.card import CARD_NAME, WEIGHTS_NAME, read_card
 from groundshift.results.buildings import count_buildings
 from groundshift.results.checks.samples import with_checks
@@ -48,8 +49,9 @@ def _stage(folder: Path) -> Path:
     return folder / UNFINISHED / "result"
 
 
-def protect_inputs(folder: Path, inputs: Iterable[Path], learns: bool) -> None:
+def check_output(folder: Path, inputs: Iterable[Path], learns: bool) -> None:
     """Even with --overwrite, a run replaces neither its own inputs nor a model that `train` made."""
+    ogr_path(folder / POLYGONS)  # refused now, not after the mapping
     outputs = {(folder / name).resolve() for name in (*FILES, *OPTIONAL_FILES, *[MODEL] * learns)}
     for path in inputs:
         if path.resolve() in outputs:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyogrio import raw
 
 from groundshift.imagery.grid import Grid
-from groundshift.imagery.vectors import Shapes
+from groundshift.imagery.vectors import Shapes, ogr_path
 
 Columns = Mapping[str, NDArray[Any]]
 
@@ -22,7 +22,7 @@ def append_layer(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")  # plain PNGs are mapped in pixels
         raw.write(
-            str(path),
+            ogr_path(path),
             shapely.to_wkb(grid.place_shapes(shapes)),
             list(columns.values()),
             list(columns),
@@ -39,6 +39,6 @@ def append_layer(
 
 def read_layer(path: Path, grid: Grid, **selection: Any) -> tuple[Shapes, Columns]:
     """In the grid's pixels. `selection` is pyogrio's, such as `sql` or `bbox`."""
-    about, _, outlines, values = raw.read(path, **selection)
+    about, _, outlines, values = raw.read(ogr_path(path), **selection)
     shapes = grid.locate_shapes(shapely.from_wkb(outlines))
     return shapes, dict(zip(about["fields"], values, strict=True))

@@ -10,7 +10,7 @@ import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
 
-from groundshift.classes import UNCHANGED, UNKNOWN, class_colour
+from groundshift.classes import UNCHANGED, UNKNOWN, class_colour, class_tag
 from groundshift.imagery.grid import Grid
 from groundshift.tiling import Piece
 
@@ -44,7 +44,7 @@ def keeping_a_copy(pieces: Iterable[Piece], path: Path, grid: Grid) -> Iterator[
 def write_drafts(change: Path, confidence: Path, grid: Grid, classes: Sequence[str], pieces: Iterable[Piece]) -> None:
     with _draft(change, grid) as classes_file, _draft(confidence, grid) as percent_file:
         classes_file.write_colormap(1, {value: class_colour(value) for value in range(len(classes))})
-        classes_file.update_tags(1, **{f"CLASS_{value}": name for value, name in enumerate(classes)})
+        classes_file.update_tags(1, **{class_tag(value): name for value, name in enumerate(classes)})
         classes_file.set_band_description(1, "class")
         percent_file.set_band_description(1, "confidence in percent")
         for window, values, percent in pieces:

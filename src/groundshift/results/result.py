@@ -1,35 +1,41 @@
 """A finished result folder, as Python sees it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
+from groundshift.classes import NOT_OBSERVED_NAME
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_versioned
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.opening import open_raster
-from groundshift.results.names import CHANGE, CONFIDENCE, SUMMARY
+from groundshift.results.names import CHANGE, CONFIDENCE, REPORT, SUMMARY
 from groundshift.results.summary import FORMAT_VERSION
 
 _PREVIEW_SIDE = 1024
 
 
-@dataclass(frozen=True)
 class Result:
-    folder: Path
+    """What `detect` wrote to `folder`."""
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder)
         if not (self.folder / SUMMARY).is_file():
             raise GroundshiftError(f"{self.folder} holds no finished result. Give a folder that `detect` wrote.")
-        return read_versioned(self.folder / SUMMARY, FORMAT_VERSION)
+        self.summary = read_versioned(self.folder / SUMMARY, FORMAT_VERSION)
+
+    def __repr__(self) -> str:
+        return f"Result({str(self.folder)!r})"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
 
     @property
     def classes(self) -> list[str]:
@@ -68,9 +74,7 @@ class Result:
         classes = self._read(CHANGE, (max(1, self.grid.height // step), max(1, self.grid.width // step)))
         figure = Figure(figsize=(6, 6.4), layout="constrained")
         show(figure.subplots(), colourise(classes), "Change")
-        add_class_legend(
-            figure, self.classes, unknown="not observed" if self.summary["not_observed"]["pixels"] else None
-        )
+        add_class_legend(figure, self.classes, NOT_OBSERVED_NAME if self.summary["not_observed"]["pixels"] else None)
         picture = BytesIO()
         figure.savefig(picture, format="png")
         return picture.getvalue()

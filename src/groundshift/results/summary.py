@@ -44,5 +44,11 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     rows = summary["classes"]
     if buildings := summary.get("buildings"):
         rows = [row | {"buildings": buildings[row["name"]]} for row in rows]
+    if "classes" in (check := summary["check"] or {}):
+        columns = {f"{name}_{check['unit']}": name for name in ("estimate", "low", "high")}
+        rows = [
+            row | {column: round(found[name], 2) for column, name in columns.items()}
+            for row, found in zip(rows, check["classes"], strict=True)
+        ]
     write_csv(folder / TABLE, list(rows[0]), rows)
     write_json(folder / SUMMARY, summary)

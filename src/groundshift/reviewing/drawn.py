@@ -12,7 +12,7 @@ from groundshift.datasets.labels import MAX_LABELS, read_label_names
 from groundshift.errors import GroundshiftError
 from groundshift.files import replacing
 from groundshift.imagery.grid import Grid
-from groundshift.imagery.vectors import vector_fingerprint
+from groundshift.imagery.vectors import ogr_path, vector_fingerprint
 from groundshift.results.layers import append_layer
 from groundshift.results.names import REVIEW
 
@@ -33,8 +33,11 @@ class DrawnLabels:
             self._merged.append(vector_fingerprint(given))
             self._new = self._read(given, column)
 
+    def _info(self) -> Any:
+        return pyogrio.read_info(ogr_path(self.path))
+
     def _about(self) -> dict[str, str]:
-        about: dict[str, str] = (self.path.exists() and pyogrio.read_info(self.path)["layer_metadata"]) or {}
+        about: dict[str, str] = (self.path.exists() and self._info()["layer_metadata"]) or {}
         if about.get("format_version", str(FORMAT_VERSION)) != str(FORMAT_VERSION):
             raise GroundshiftError(f"{self.path} has format version {about['format_version']}. Upgrade groundshift.")
         return about
@@ -46,7 +49,7 @@ class DrawnLabels:
 
     def labels(self) -> list[Label]:
         """From the file each time, since QGIS may have edited it."""
-        saved = self._read(self.path, None) if self.path.exists() and pyogrio.read_info(self.path)["features"] else []
+        saved = self._read(self.path, None) if self.path.exists() and self._info()["features"] else []
         known = {(name, round(shape.centroid.x, 1), round(shape.centroid.y, 1)) for name, shape in saved}
         return saved + [
             (n, s) for n, s in self._new if (n, round(s.centroid.x, 1), round(s.centroid.y, 1)) not in known

@@ -109,7 +109,6 @@ class Workspace:
         self._ask_to_apply_answers()
 
     def _show(self, result: Result) -> None:
-        _ = result.summary  # read now, while no job is replacing the file
         self.result = result
 
     def _ask_to_apply_decisions(self) -> None:

@@ -1,6 +1,7 @@
 """Recipes: small TOML files that say how to train. docs/training.md explains each setting."""
 
 import tomllib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -60,8 +61,10 @@ class Recipe:
     network: dict[str, Any] = field(default_factory=dict)
 
 
-def load_recipe(source: str | Path = "default", model: str | None = None, backbone: str | None = None) -> Recipe:
-    """A named recipe or a file, laid over the model's default recipe."""
+def load_recipe(
+    source: str | Path = "default", model: str | None = None, backbone: str | None = None, shared: Collection[str] = ()
+) -> Recipe:
+    """A named recipe or a file, laid over the model's default recipe. `shared` settings start as every model's do."""
     given = _read_given(source)
     if model and str(given.get("model", model)).lower() != model.lower():
         raise GroundshiftError(f"{source} is a recipe for {given['model']}, not {model}. Leave out one of the two.")
@@ -73,8 +76,8 @@ def load_recipe(source: str | Path = "default", model: str | None = None, backbo
         given = _read(_FOLDER / f"{model}-paper.toml")
 
     merged = _read(_FOLDER / "default.toml")
-    own = _FOLDER / f"{model}.toml"
-    for key, value in (*(_read(own) if own.is_file() else {}).items(), *given.items()):
+    own = _read(path) if (path := _FOLDER / f"{model}.toml").is_file() else {}
+    for key, value in (*(each for each in own.items() if each[0] not in shared), *given.items()):
         is_table = isinstance(value, dict) and isinstance(merged.get(key), dict)
         # A [loss] table stands whole: a term left out of it is a term not wanted.
         merged[key] = merged[key] | value if is_table and key != "loss" else value
@@ -100,7 +103,10 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         return _lower_keys(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
-        raise GroundshiftError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+        raise GroundshiftError(
+            f"{path} is not valid TOML: {error}. Correct that line: a decimal takes a point, text takes straight "
+            "quotes, and a Windows path takes single ones."
+        ) from error
 
 
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""A result on the terminal, and what to do with it next."""
+
+from typing import TYPE_CHECKING, Any
+
+from groundshift.classes import NOT_OBSERVED_NAME
+from groundshift.cli.tables import table
+from groundshift.terminal import command_line, say
+
+if TYPE_CHECKING:
+    from groundshift.results.result import Result
+
+
+def print_result(result: "Result") -> None:
+    summary = result.summary
+    is_checked = "classes" in (summary["check"] or {})
+    parts = [_mapped(summary)]
+    if is_checked:
+        parts.append(_estimates(summary["check"]))
+    elif "held_out" in summary:
+        parts.append(_held_out(summary["held_out"]))
+    print(*parts, sep="\n\n", flush=True)
+
+    say("", f"The report is {result.report}")
+    if "evidence" in summary and not is_checked:
+        say("This map marks any visible difference, not damage as such.")
+    if not is_checked:
+        say(f"To teach it your classes, or check its figures: {command_line('review', result.folder)}")
+
+
+def _mapped(summary: dict[str, Any]) -> str:
+    rows = [["Class", "Pixels", "Area (m2)", "Regions"]]
+    for entry in (*summary["classes"], summary["not_observed"] | {"name": NOT_OBSERVED_NAME}):
+        area = "-" if entry["area_m2"] is None else f"{entry['area_m2']:,.0f}"
+        regions = f"{entry['regions']:,}" if entry.get("value") else ""
+        rows.append([entry["name"], f"{entry['pixels']:,}", area, regions])
+    if buildings := summary.get("buildings"):
+        for row, count in zip(rows, ["Buildings", *(f"{count:,}" for count in buildings.values())], strict=True):
+            row.append(count)
+    return table(rows)
+
+
+def _estimates(check: dict[str, Any]) -> str:
+    rows = [["Checked", f"Estimate ({check['unit']})", "95% range"]]
+    for entry in check["classes"]:
+        rows.append([entry["name"], f"{entry['estimate']:,.0f}", f"{entry['low']:,.0f} to {entry['high']:,.0f}"])
+    return (
+        f"{table(rows)}\nCorrected for the map's errors, from {check['answered']} of {check['points']} random places."
+    )
+
+
+def _held_out(accuracy: dict[str, Any]) -> str:
+    rows = [["Held-out labels", "Right", "Pixel F1"]]
+    for entry in accuracy["classes"]:
+        known = [f"{entry['right']} of {entry['held_out']}", f"{entry['f1']:.2f}"] if entry["held_out"] else None
+        rows.append([entry["name"], *(known or ["unknown"] * 2)])
+    return f"{table(rows)}\n{accuracy['caveat']}"
