@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 
+import groundshift
 from groundshift.detection.few_labels import load_few_label
 from groundshift.models.card import WEIGHTS_NAME
 from groundshift.models.catalogue import NETWORKS
@@ -57,6 +58,10 @@ def test_a_checkpoint_gives_the_same_answers(released, name):
 def test_a_reviewed_result_keeps_its_labels_decisions_and_answers(released):
     result = Result(released / "out")
     stored, request = result.summary, load_request(result.folder)
+    options = {"spectral": True, "imagery": False, "credit": "synthetic"}
+    assert (
+        groundshift.detect(released / "before.tif", released / "after.tif", result.folder, **options).summary == stored
+    )
     with open_workspace(result, request, 400) as workspace:
         assert [name for name, _ in workspace.drawn.labels()] == ["détruit", "unchanged"]
         assert [entry["class"] for entry in workspace.decisions().entries] == ["détruit"]

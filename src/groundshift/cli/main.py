@@ -47,12 +47,11 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_Version = Annotated[bool, Option("--version", metavar="", callback=_print_version, help="Print the version.")]
+
+
 @app.callback()
-def options(
-    version: Annotated[
-        bool, Option("--version", metavar="", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+def options(version: _Version = False) -> None:
     pass
 
 
@@ -89,9 +88,8 @@ def review(
     )
     if export_sample:
         print(export_sample)
-        say(
-            f"Fill in its column 'answer', then run: {command_line('review', folder, '--import-sample', export_sample)}"
-        )
+        command = command_line("review", folder, "--import-sample", export_sample)
+        say(f"Fill in its column 'answer', then run: {command}")
     else:
         print_result(result)
 
@@ -109,9 +107,7 @@ def train(
     target: Target = "after",
     pixel_size: Annotated[float | None, Option(metavar="METRES", help="Of the images, if their files lack it.")] = None,
     teacher: Annotated[Path | None, Option(metavar="RUN", help="A trained model to distil.")] = None,
-    int8: Annotated[
-        bool | None, Option(metavar="", help="Try int8 for `detect`.", show_default="from 10 minutes")
-    ] = None,
+    int8: Annotated[bool | None, Option(metavar="", help="Try int8 for detect.", show_default="from 10 min")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a network. The same command resumes a run that was stopped."""

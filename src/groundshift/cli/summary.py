@@ -43,9 +43,8 @@ def _estimates(check: dict[str, Any]) -> str:
     rows = [["Checked", f"Estimate ({check['unit']})", "95% range"]]
     for entry in check["classes"]:
         rows.append([entry["name"], f"{entry['estimate']:,.0f}", f"{entry['low']:,.0f} to {entry['high']:,.0f}"])
-    return (
-        f"{table(rows)}\nCorrected for the map's errors, from {check['answered']} of {check['points']} random places."
-    )
+    basis = f"Corrected for the map's errors, from {check['answered']} of {check['points']} random places."
+    return f"{table(rows)}\n{basis}"
 
 
 def _held_out(accuracy: dict[str, Any]) -> str:

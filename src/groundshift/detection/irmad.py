@@ -48,9 +48,8 @@ def fit_irmad(patches: Sequence[Patch], bands: int) -> IRMAD:
     spread = np.maximum(spread, 0.02 * np.abs(mean) + 1e-30)  # a blank image has none
     rows = ((sample - mean) / spread).reshape(2 * bands, -1)
 
-    variates, centre = _noisy_copy(rows, bands) or _reweighted(
-        rows, bands, np.abs(sample[0, :3] - sample[1, :3]).mean(0)
-    )
+    difference = np.abs(sample[0, :3] - sample[1, :3]).mean(0)
+    variates, centre = _noisy_copy(rows, bands) or _reweighted(rows, bands, difference)
     per_band = (values[..., None].astype(np.float32) for values in (mean, spread, low, high))
     return IRMAD(*per_band, variates.astype(np.float32), centre.astype(np.float32))  # type: ignore[call-arg]
 

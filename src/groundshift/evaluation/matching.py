@@ -28,9 +28,8 @@ def by_name(predicted: Sequence[str], true: Sequence[str], first: Sequence[str])
     for name in (*first, *predicted, *true):
         names.setdefault(class_key(name), name)
     keys = list(names)
-    return Matching(
-        [*names.values()], *(_table([keys.index(class_key(n)) for n in side]) for side in (predicted, true))
-    )
+    tables = (_table([keys.index(class_key(name)) for name in side]) for side in (predicted, true))
+    return Matching([*names.values()], *tables)
 
 
 def any_change(names: Sequence[str] = BINARY_CLASSES) -> Matching:

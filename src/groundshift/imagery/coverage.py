@@ -20,10 +20,8 @@ class Coverage:
         self.shapes = shapes.copy()
         for index in np.flatnonzero((shapely.area(shapes) <= _TINY) & ~shapely.is_empty(shapes)):
             shape = shapes[index]
-            if (
-                0 < shape.envelope.area < _TINY**3
-                and shapely.contains_xy(shape, *np.mgrid[_around(shape)[::-1]] + 0.5).any()
-            ):
+            is_compact = 0 < shape.envelope.area < _TINY**3
+            if is_compact and shapely.contains_xy(shape, *np.mgrid[_around(shape)[::-1]] + 0.5).any():
                 continue
             spots = np.floor(shapely.get_coordinates(shapely.point_on_surface(shapely.get_parts(shape))))
             self.shapes[index] = shapely.union_all(shapely.box(*spots.T, *spots.T + 1))

@@ -65,11 +65,8 @@ class RasterFile:
             raise GroundshiftError(
                 f"{self.label} has {raster.count:,} bands, and the limit is {MAX_BANDS:,}. Save the ones you need."
             )
-        if (
-            raster.driver == "ENVI"
-            and Path(self._address).is_file()
-            and "file_compression" not in raster.tags(ns="ENVI")
-        ):
+        is_raw = raster.driver == "ENVI" and "file_compression" not in raster.tags(ns="ENVI")
+        if is_raw and Path(self._address).is_file():
             size = raster.width * raster.height * raster.count * np.dtype(raster.dtypes[0]).itemsize
             if Path(self._address).stat().st_size < size:  # GDAL would read the missing part as zeros
                 raise GroundshiftError(f"{self.label} is shorter than its header says. Check that it is whole.")
@@ -96,9 +93,8 @@ class RasterFile:
         with reading(self._address):
             alpha = self._true_alpha
             raster = self._view(self._files.get_tiled(self._address))
-            values = raster.read(
-                numbers, resampling=resampling if self._palette is None else Resampling.nearest, **where
-            )
+            resampling = resampling if self._palette is None else Resampling.nearest
+            values = raster.read(numbers, resampling=resampling, **where)
             observed = np.ones(values.shape[1:], bool)
             if values.dtype.kind != "u":
                 observed &= (np.isfinite(values) & (values > _FILL)).all(0)
@@ -137,7 +133,7 @@ class RasterFile:
         raster = self._files.get(self._address)
         paths = [Path(name) for name in raster.files if not name.endswith((".aux.xml", ".ovr"))]
         # QGIS adds statistics to those two as it shows a file, so what else they may hold is hashed as it was read.
-        digest = hashlib.sha256(repr((self.grid.shape, self.grid.transform, self.grid.crs, raster.nodata)).encode())
+        digest = hashlib.sha256(_header_text(self.grid, raster.nodata).encode())
         if paths and all(path.is_file() for path in paths):
             digest.update(fingerprint(paths).encode())
         else:
@@ -147,3 +143,10 @@ class RasterFile:
                 for (row, column), _ in blocks:  # a compressed block's size follows its content
                     digest.update(str(raster.get_tag_item(f"BLOCK_SIZE_{column}_{row}", "TIFF", 1)).encode())
         return digest.hexdigest()
+
+
+def _header_text(grid: Grid, nodata: float | None) -> str:
+    """Stored labels, decisions and samples are tied to a hash of this very text, so no library's `repr` makes it."""
+    transform = "Affine({}, {}, {},\n       {}, {}, {})".format(*grid.transform[:6])
+    crs = f"CRS.from_wkt('{grid.crs.to_wkt()}')" if grid.crs else None
+    return f"({grid.shape}, {transform}, {crs}, {nodata})"

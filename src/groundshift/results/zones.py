@@ -49,7 +49,7 @@ class Zones:
         outlines, columns = read_layer(stage / POLYGONS, grid, columns=["value"])
         regions = self._members(outlines)
         housed = self._members(buildings.shapes) if buildings else None
-        entries = []
+        entries: list[dict[str, Any]] = []
         for zone, name in enumerate(self._names):
             counts = np.bincount(columns["value"][regions[zone]], minlength=len(classes) + 1)
             rows: list[dict[str, Any]] = [
@@ -62,16 +62,15 @@ class Zones:
                 for value, own in enumerate([*classes, NOT_OBSERVED_NAME])
             ]
             if buildings and housed:
-                for row, count in zip(
-                    rows, count_buildings(buildings.values[housed[zone]], classes).values(), strict=True
-                ):
+                housing = count_buildings(buildings.values[housed[zone]], classes)
+                for row, count in zip(rows, housing.values(), strict=True):
                     row["buildings"] = count
             entries.append({"name": name, "share_on_map": round(float(self._on_map[zone]), 3), "classes": rows})
         lines = [
             {"zone": entry["name"], "share_on_map": entry["share_on_map"], "class": row["name"]}
             | {key: value for key, value in row.items() if key != "name"}
             for entry in entries
-            for row in entry["classes"]  # type: ignore[attr-defined]
+            for row in entry["classes"]
         ]
         write_csv(stage / ZONES_TABLE, list(lines[0]), lines)
         return entries

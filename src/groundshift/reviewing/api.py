@@ -74,9 +74,8 @@ def viewing(workspace: Workspace) -> APIRouter:
     def change_tile(level: Level, row: Index, column: Index) -> Response:
         with suppress(RasterioIOError):  # a new map is being moved into place, and the page will ask again
             rows, columns = (slice(side.start - 1, side.stop + 1) for side in tile_window(row, column))
-            return Response(
-                overlay_png(read_map(folder / CHANGE, (rows, columns), 2**level), 70, 1), 200, {}, "image/png"
-            )
+            classes = read_map(folder / CHANGE, (rows, columns), 2**level)
+            return Response(overlay_png(classes, fill=70, margin=1), media_type="image/png")
         return Response(status_code=204)
 
     @routes.get("/tiles/{role}/{level}/{row}/{column}")

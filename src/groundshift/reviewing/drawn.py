@@ -50,10 +50,8 @@ class DrawnLabels:
     def labels(self) -> list[Label]:
         """From the file each time, since QGIS may have edited it."""
         saved = self._read(self.path, None) if self.path.exists() and self._info()["features"] else []
-        known = {(name, round(shape.centroid.x, 1), round(shape.centroid.y, 1)) for name, shape in saved}
-        return saved + [
-            (n, s) for n, s in self._new if (n, round(s.centroid.x, 1), round(s.centroid.y, 1)) not in known
-        ]
+        known = set(map(_identity, saved))
+        return saved + [label for label in self._new if _identity(label) not in known]
 
     def revision(self) -> str:
         return vector_fingerprint(self.path)
@@ -72,3 +70,8 @@ class DrawnLabels:
         with replacing(self.path) as scratch:
             append_layer(scratch, "labels", kind, shapes, columns, self._grid, about)
         self._new = []
+
+
+def _identity(label: Label) -> tuple[str, float, float]:
+    name, shape = label
+    return name, round(shape.centroid.x, 1), round(shape.centroid.y, 1)

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -56,14 +56,11 @@ class Workspace:
             self._ask_to_apply_answers()
 
     def update_map(self) -> None:
-        def update() -> None:
-            method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
-            request = replace(self.request, method=method)
-            # Edits go on meanwhile, so the run reads the labels once, as it starts.
-            self._show(run_request(request, self.folder, overwrite=True, memory=self._memory))
-
+        method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
+        request = replace(self.request, method=method)
         self.drawn.save(self.drawn.labels())
-        self.jobs.ask(UPDATING, update)
+        # Edits go on meanwhile, so the run reads the labels once, as it starts.
+        self._ask(UPDATING, lambda: run_request(request, self.folder, overwrite=True, memory=self._memory))
 
     def decisions(self) -> Decisions:
         return Decisions(self.folder, self._scene, self.pair.grid)
@@ -108,15 +105,18 @@ class Workspace:
         sample.record({point: answer})
         self._ask_to_apply_answers()
 
-    def _show(self, result: Result) -> None:
-        self.result = result
+    def _ask(self, name: str, rewrite: Callable[[], Result]) -> None:
+        def job() -> None:
+            self.result = rewrite()
+
+        self.jobs.ask(name, job)
 
     def _ask_to_apply_decisions(self) -> None:
         plan = partial(Plan.open, self.request.products, self.pair.grid)
-        self.jobs.ask(DECIDING, lambda: self._show(apply_decisions(self.result, self.pair, plan())))
+        self._ask(DECIDING, lambda: apply_decisions(self.result, self.pair, plan()))
 
     def _ask_to_apply_answers(self) -> None:
-        self.jobs.ask(REPORTING, lambda: self._show(apply_answers(self.result, self.figures)))
+        self._ask(REPORTING, lambda: apply_answers(self.result, self.figures))
 
 
 @contextmanager

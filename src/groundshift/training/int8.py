@@ -28,9 +28,8 @@ def decide_int8(folder: Path, job: Job, samples: Sequence[Sample], exact: dict[s
     runner, card = OnnxRunner(model, cores()), read_card(folder)
     confusion: Any = 0
     for pair in map(job.dataset.load, tracked(samples, "Trying int8", len(samples))):
-        confusion += confusion_matrix(
-            classify(runner, pair.before, pair.after, card.tile), pair.target, len(card.classes)
-        )
+        predicted = classify(runner, pair.before, pair.after, card.tile)
+        confusion += confusion_matrix(predicted, pair.target, len(card.classes))
     scores = compute_scores(confusion, card.classes)
     # A model that finds nothing would lose nothing, which proves nothing.
     used = exact["f1"] > 0 and max(exact["f1"] - scores.f1, exact["fscd"] - scores.fscd) < MOST_LOSS

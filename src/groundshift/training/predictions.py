@@ -31,7 +31,5 @@ def predict_samples(
         if noise:
             draws = np.random.default_rng(number).standard_normal(images.shape, np.float32)
             images = (images / np.float32(255) + np.float32(noise) * draws).clip(0, 1)
-        classes = classify(
-            lambda first, second: predict_tiles(network, [(first, second)])[0], images[0], images[1], tile
-        )
+        classes = classify(lambda *dates: predict_tiles(network, [dates])[0], images[0], images[1], tile)
         yield Prediction(sample, pair, classes)

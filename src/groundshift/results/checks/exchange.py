@@ -71,6 +71,5 @@ def _choice(answer: str, choices: list[str]) -> str | None:
     named = {class_key(name): name for name in choices}
     key = class_key(answer.removeprefix("'"))  # as a name that looks like a formula was exported
     numbered = choices[int(key)] if key.isdecimal() and int(key) < len(choices) - 1 else None
-    return (
-        named.get(class_key(answer)) or named.get(key) or numbered or (CANNOT_TELL if _UNSURE.fullmatch(key) else None)
-    )
+    unsure = CANNOT_TELL if _UNSURE.fullmatch(key) else None
+    return named.get(class_key(answer)) or named.get(key) or numbered or unsure

@@ -29,9 +29,9 @@ def interval(entry: dict[str, Any], unit: str) -> str:
 
 
 def percent(share: float) -> str:
-    return (
-        "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}" if 0 < share < 0.1 or 0.9 < share < 1 else f"{share:.0%}"
-    )
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.9 < share < 1 else f"{share:.0%}"
 
 
 def length(metres: float) -> str:
