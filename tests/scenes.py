@@ -8,10 +8,12 @@ import numpy as np
 import shapely
 from helpers import UTM
 from rasterio import Affine
+from rasterio.crs import CRS
 from scipy import ndimage
 
 from groundshift.detection.detector import Needs
 from groundshift.imagery.corrections import correct
+from groundshift.imagery.grid import Grid
 from groundshift.imagery.inputs import Options, open_inputs
 from groundshift.stretch import Look
 
@@ -32,6 +34,7 @@ def build_on(image):
     return built, truth
 
 
+GRID = Grid(256, 320, UTM["transform"], CRS.from_user_input(UTM["crs"]))
 GROUND = ground()
 BUILT, TRUTH = build_on(GROUND)
 

@@ -114,7 +114,7 @@ from scenes import Difference
 from groundshift import GroundshiftError
 from groundshift.detection import store
 from groundshift.pipeline import request, run
-from groundshift.results import folder
+from groundshift.results import staging
 
 def kill_at(owner, name, call):
     function, calls = getattr(owner, name), iter(range(call, -1, -1))
@@ -133,7 +133,7 @@ except GroundshiftError as error:
 
 @pytest.mark.parametrize(
     ("moment", "tiles_left"),
-    [("store.TileStore, 'put', 5", 7), ("folder, 'finish_raster', 1", 0), ("pathlib.Path, 'replace', 9", 0)],
+    [("store.TileStore, 'put', 5", 7), ("staging, 'finish_raster', 1", 0), ("pathlib.Path, 'replace', 9", 0)],
     ids=["mapping", "writing", "publishing"],
 )
 def test_after_a_kill_the_same_command_resumes(dates, mapped, tmp_path, moment, tiles_left):

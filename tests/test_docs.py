@@ -47,7 +47,8 @@ def test_the_python_examples(squares, tmp_path, monkeypatch, capsys):
 def test_links():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
-            assert (linked := page.parent / (target or page.name)).exists(), (page.name, target)
+            linked = page.parent / (target or page.name)
+            assert linked.exists(), (page.name, target)
             if anchor:
                 headings = re.findall("^#+ (.*)", linked.read_text("utf-8").lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (

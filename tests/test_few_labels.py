@@ -1,16 +1,16 @@
 """`detect --labels`. The backbones are random here, so colour does the work."""
 
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import geopandas
 import numpy as np
 import pytest
 import torch
-from helpers import CLASSES, UTM, planted_pair, save_geotiff
-from rasterio.crs import CRS
+from helpers import CLASSES, planted_pair, save_geotiff
 from safetensors.torch import load_file
-from scenes import BUILT, GROUND, LABELS, TRUTH, build_on, ground, iou, said, save_boxes, save_labels
+from scenes import BUILT, GRID, GROUND, LABELS, TRUTH, build_on, ground, iou, said, save_boxes, save_labels
 from scipy import ndimage
 
 import groundshift
@@ -21,7 +21,6 @@ from groundshift.detection.learning import adapt
 from groundshift.detection.learning import detector as learning
 from groundshift.detection.learning.lessons import Lessons
 from groundshift.detection.memory import FeatureMemory
-from groundshift.imagery.grid import Grid
 from groundshift.models.frozen import FrozenViT
 from groundshift.pipeline.request import Method, Request
 from groundshift.pipeline.run import run_request
@@ -135,7 +134,7 @@ def test_a_kill_never_leaves_an_old_model_to_a_new_request(tmp_path, monkeypatch
 
 
 def test_an_overlap_is_named_wherever_it_lies_in_a_large_label(tmp_path):
-    grid = Grid(5000, 5000, UTM["transform"], CRS.from_user_input(UTM["crs"]))
+    grid = replace(GRID, height=5000, width=5000)
     drawn = [("flood", (0, 0, 4000, 4000)), ("unchanged", (3990, 1200, 4900, 1900)), ("unchanged", (0, 4000, 50, 4050))]
     labels = Labels(save_labels(tmp_path / "labels.gpkg", drawn))
     with pytest.raises(GroundshiftError):  # nothing was read

@@ -17,7 +17,7 @@ MAY_IMPORT = {
     "pipeline": {"imagery", "datasets", "detection", "results"},
     "reviewing": {"imagery", "datasets", "detection", "results", "pipeline"},
     "example": {"imagery", "datasets", "results", "pipeline"},
-    "cli": set(),
+    "cli": {"results"},
 }
 
 

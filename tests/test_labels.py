@@ -9,16 +9,12 @@ import pyogrio
 import pytest
 import shapely
 from helpers import UTM
-from rasterio.crs import CRS
-from scenes import LABELS, save_labels
+from scenes import GRID, LABELS, save_labels
 
 from groundshift import GroundshiftError
 from groundshift.datasets import labels as label_files
 from groundshift.datasets.labels import Labels
 from groundshift.imagery.coverage import Coverage
-from groundshift.imagery.grid import Grid
-
-GRID = Grid(256, 320, UTM["transform"], CRS.from_user_input(UTM["crs"]))
 
 
 def painted(path, column=None):

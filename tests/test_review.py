@@ -6,17 +6,20 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import geopandas
 import numpy as np
 import pytest
+import shapely
 from app import reviewing
 from helpers import command, save_geotiff
-from scenes import GROUND, LABELS, save_boxes, save_labels
+from scenes import GRID, GROUND, LABELS, save_boxes, save_labels
 
 import groundshift
 from groundshift import GroundshiftError
 from groundshift.results.result import Result
+from groundshift.reviewing.drawn import DrawnLabels
 
 
 def ask(port, path, method="GET", body=None, **headers):
@@ -78,8 +81,8 @@ def test_decisions_reach_every_output_and_can_be_withdrawn(result):
     assert "decided 3 places" in (result.folder / "report.html").read_text("utf-8")
 
     with reviewing(result.folder) as app:
-        for _ in range(3):
-            ask(app.port, "decisions/0", "DELETE")
+        for decision in ask(app.port, "marks")[1]["decisions"]:  # each with a double click
+            assert [ask(app.port, f"decisions/{decision['key']}", "DELETE")[0] for _ in range(2)] == [200, 409]
     assert np.array_equal(Result(result.folder).read_change(), original)
 
 
@@ -115,9 +118,61 @@ def test_the_users_labels_are_copied_and_a_stale_page_cannot_overwrite(dates, tm
         edit = {"labels": stored["labels"][1:], "revision": stored["revision"]}
         assert len(stored["labels"]) == 6 and ask(app.port, "labels", "PUT", edit)[0] == 200
         assert ask(app.port, "labels", "PUT", edit | {"labels": []})[0] == 409
+        assert ask(app.port, "update", "POST", stored["revision"])[0] == 409
     with reviewing(folder) as app:
         assert len(ask(app.port, "labels")[1]["labels"]) == 5
     assert given.read_bytes() == content and len(geopandas.read_file(folder / "review/labels.gpkg")) == 5
+
+
+def test_corrections_to_the_users_file_and_edits_in_the_app_both_hold(tmp_path):
+    def opened(grid=GRID):
+        return DrawnLabels(tmp_path, "scene", grid, tmp_path / "mine.gpkg", None)
+
+    boxes = [(10 * number, 0, 10 * number + 5, 5) for number in range(5)]
+    save_labels(tmp_path / "mine.gpkg", list(zip(["No change", "wrong", "camp", "deleted here"], boxes, strict=False)))
+    drawn = opened()
+    drawn.save([*drawn.labels()[:3], ("drawn here", shapely.box(*boxes[4]))])
+    (tmp_path / "mine.gpkg").unlink()
+    save_labels(tmp_path / "mine.gpkg", [("No change", boxes[0]), ("burnt", boxes[2]), ("deleted here", boxes[3])])
+    assert [name for name, _ in opened(GRID.padded(7)).labels()] == ["unchanged", "drawn here", "burnt"]
+    assert "no longer at" in DrawnLabels(tmp_path / "other", "scene", GRID, tmp_path / "moved.gpkg", None).warnings[0]
+
+
+def test_an_open_app_never_undoes_another_commands_result(result, dates):
+    with reviewing(result.folder) as app:
+        groundshift.detect(*dates, result.folder, spectral=True, imagery=False, overwrite=True)
+        ask(app.port, "decisions", "POST", {"x": 60, "y": 50, "kind": "region", "name": "unchanged"})
+        app.workspace.jobs.finish()
+        assert "start it again" in ask(app.port, "state")[1]["error"] and ask(app.port, "sample", "POST")[0] == 409
+    assert "image/jpeg" not in result.report.read_text("utf-8")
+
+
+def test_a_mask_outranks_a_decision_and_must_not_be_edited(result, dates, tmp_path):
+    with reviewing(result.folder) as app:
+        ask(app.port, "decisions", "POST", {"x": 60, "y": 50, "kind": "region", "name": "burnt"})
+    mask = save_boxes(tmp_path / "mask.geojson", [(0, 0, 100, 60)])
+    masked = groundshift.detect(*dates, result.folder, spectral=True, mask=mask, overwrite=True).read_change()
+    assert (masked[:60, :100] == 255).all() and (masked[62:74, 52:78] == 2).all()
+    save_boxes(mask, [(200, 0, 300, 60)])
+    with pytest.raises(GroundshiftError, match=r"mask\.geojson was edited"), reviewing(result.folder):
+        pass
+
+
+def test_a_file_that_is_open_elsewhere_leaves_the_result_and_a_stopped_run_whole(result, monkeypatch):
+    def as_on_windows(path, target):
+        if path.name == "changes.gpkg":
+            raise PermissionError
+
+    (result.folder / ".unfinished").mkdir()
+    with reviewing(result.folder) as app, monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", as_on_windows)
+        ask(app.port, "decisions", "POST", {"x": 60, "y": 50, "kind": "region", "name": "burnt"})
+        app.workspace.jobs.finish()
+        assert "changes.gpkg is open in another program" in app.workspace.jobs.error
+    assert Result(result.folder).summary == result.summary and result.report.exists()
+    with reviewing(result.folder):
+        pass
+    assert "burnt" in Result(result.folder).classes and (result.folder / ".unfinished").exists()
 
 
 def test_the_command_serves_a_moved_project_until_it_is_interrupted(result, tmp_path_factory):

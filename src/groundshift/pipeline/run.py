@@ -23,10 +23,12 @@ from groundshift.imagery.corrections import correct
 from groundshift.imagery.inputs import open_inputs
 from groundshift.imagery.scale import working_scale
 from groundshift.pipeline.request import Method, Request, save_request
-from groundshift.results.folder import check_output, finished_result, publish, stage_result
+from groundshift.results.decisions import Decisions, scene_key
+from groundshift.results.folder import check_output, finished_result, half_published, publish
 from groundshift.results.names import MODEL, REQUEST, UNFINISHED
 from groundshift.results.products import Plan
 from groundshift.results.result import Result
+from groundshift.results.staging import stage_result
 from groundshift.terminal import say
 from groundshift.tiling import TileGrid
 
@@ -58,6 +60,8 @@ def run_request(
         plan = Plan.open(request.products, inputs.grid)
         workers = held.enter_context(open_workers(scheduler))
         held.enter_context(claimed(folder))
+        for stopped in half_published(folder):
+            publish(stopped)
 
         needs = detector.needs(inputs.grid)
         scale = working_scale(inputs.grid, needs.pixel_size_m, needs.any_scale)
@@ -84,6 +88,7 @@ def run_request(
                 raise GroundshiftError("No ground was observed on both dates, so no label is usable. Check the masks.")
             findings = detector.fit(scene) if observed else {}
             warnings = detector.warnings + scale.warnings + plan.warnings
+            warnings += Decisions(folder, scene_key(asked["inputs"]), inputs.grid).warnings
             if not observed:
                 warnings.append(f"No ground was observed on both dates, so the whole map is {UNKNOWN}, not observed.")
             say(*warnings)
@@ -94,8 +99,8 @@ def run_request(
             provenance |= {"corrections": corrections, "warnings": warnings, "versions": versions}
             save_request(work / REQUEST, request, folder)
             pieces = map_pieces(scene, detector.classes, store)
-            stage_result(folder, pair, mapped_classes(detector.classes), pieces, plan, provenance)
-        return publish(folder)
+            stage_result(work, pair, mapped_classes(detector.classes), pieces, plan, provenance)
+        return publish(work)
 
 
 def _versions() -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Rewriting a finished result after a person's decisions or answers, without mapping again."""
 
-import shutil
 from collections.abc import Callable, Iterator
 
 import rasterio
@@ -8,12 +7,13 @@ import rasterio
 from groundshift.files import claimed
 from groundshift.imagery.pair import Pair
 from groundshift.results.checks.samples import map_key, with_checks
-from groundshift.results.folder import publish, stage_result
-from groundshift.results.names import AUTOMATIC, CHANGE, CONFIDENCE, UNFINISHED
+from groundshift.results.folder import publish
+from groundshift.results.names import AMENDING, AUTOMATIC, CHANGE, CONFIDENCE
 from groundshift.results.products import Plan
 from groundshift.results.report.figures import Figures
 from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
+from groundshift.results.staging import stage_result
 from groundshift.results.summary import write_summary
 from groundshift.tiling import Piece
 
@@ -30,13 +30,13 @@ def apply_answers(result: Result, figures: Callable[[str, bool], Figures]) -> Re
 
 def apply_decisions(result: Result, pair: Pair, plan: Plan) -> Result:
     with claimed(result.folder):
-        shutil.rmtree(result.folder / UNFINISHED, ignore_errors=True)  # a stopped run's model is not this map's
         summary = Result(result.folder).summary
         rewritten = ("format_version", "classes", "not_observed", "grid", "created")
         provenance = {key: value for key, value in summary.items() if key not in rewritten}
         provenance["settings"] |= plan.describe()  # its files may have been edited since
-        stage_result(result.folder, pair, summary["manual"]["automatic_classes"], _automatic(result), plan, provenance)
-        return publish(result.folder)
+        work = result.folder / AMENDING
+        stage_result(work, pair, summary["manual"]["automatic_classes"], _automatic(result), plan, provenance)
+        return publish(work)
 
 
 def _automatic(result: Result) -> Iterator[Piece]:

@@ -12,6 +12,7 @@ import shapely
 from numpy.typing import NDArray
 
 from groundshift.classes import NOT_OBSERVED_NAME, UNKNOWN, class_key
+from groundshift.errors import GroundshiftError
 from groundshift.files import read_versioned, write_json
 from groundshift.imagery.coverage import Coverage
 from groundshift.imagery.grid import Grid
@@ -26,6 +27,10 @@ _SOURCES = np.array(["automatic", "partly manual", "manual"], object)
 def scene_key(inputs: dict[str, Any]) -> str:
     """From the summary's `inputs`. What a person said of one pair of images never applies to another."""
     return f"{inputs['before']['sha256'][:16]}-{inputs['after']['sha256'][:16]}"
+
+
+def decision_key(entry: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(entry).encode()).hexdigest()[:16]
 
 
 class Decisions:
@@ -47,8 +52,17 @@ class Decisions:
         entry = {"scene": self._scene, "kind": kind, "was": was, "class": name, "made": made}
         self._save([*self._all, entry | {"geometry": shapely.geometry.mapping(placed)}])
 
-    def remove(self, index: int) -> None:
-        self._save([entry for entry in self._all if entry is not self.entries[index]])
+    def remove(self, key: str) -> None:
+        if key not in map(decision_key, self.entries):
+            raise GroundshiftError("That decision has been withdrawn already.")
+        self._save([entry for entry in self._all if decision_key(entry) != key])
+
+    @property
+    def warnings(self) -> list[str]:
+        others = len(self._all) - len(self.entries)
+        return [f"{others} decisions were made on other images or bands. They are kept, and not applied."] * bool(
+            others
+        )
 
     def _save(self, entries: list[dict[str, Any]]) -> None:
         self._path.parent.mkdir(exist_ok=True)
@@ -64,7 +78,10 @@ class Decisions:
         values = {class_key(name): value for value, name in enumerate(classes)}
         coverage = Coverage(self.shapes)
         for window, mapped, confidence in pieces:
+            observed = mapped != UNKNOWN
             for index, place, mask in coverage.within(window):
+                if self.entries[index]["was"] != NOT_OBSERVED_NAME:  # it says nothing of ground that is hidden now
+                    mask &= observed[place]
                 value = values.get(class_key(self.entries[index]["class"]), UNKNOWN)
                 mapped[place][mask], confidence[place][mask] = value, UNKNOWN if value == UNKNOWN else 100
             yield window, mapped, confidence

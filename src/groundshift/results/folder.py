@@ -1,52 +1,30 @@
-"""Writing a result folder so that it is whole or absent, and never replaces another result unasked."""
+"""A result folder: whole or absent, and never replaced unasked."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pyogrio.errors import DataLayerError, DataSourceError
-
 from groundshift.errors import GroundshiftError
 from groundshift.files import changed_keys
-from groundshift.imagery.opening import GDAL_ERRORS
-from groundshift.imagery.pair import Pair
 from groundshift.imagery.vectors import ogr_path
 from groundshift.models.card import CARD_NAME, WEIGHTS_NAME, read_card
-from groundshift.results.buildings import count_buildings
-from groundshift.results.checks.samples import with_checks
-from groundshift.results.decisions import Decisions, scene_key
 from groundshift.results.names import (
-    AUTOMATIC,
+    AMENDING,
     CHANGE,
-    CONFIDENCE,
     FILES,
     MODEL,
     OPTIONAL_FILES,
     POLYGONS,
     REQUEST,
-    SUGGESTIONS,
+    STAGE,
     SUMMARY,
     UNFINISHED,
 )
-from groundshift.results.polygons import write_polygons
-from groundshift.results.products import Plan
-from groundshift.results.rasters import finish_raster, keeping_a_copy, write_drafts
-from groundshift.results.report.figures import draw_figures
-from groundshift.results.report.page import write_report
 from groundshift.results.result import Result
-from groundshift.results.styles import write_styles
-from groundshift.results.suggestions import write_suggestions
-from groundshift.results.summary import make_summary, write_summary
-from groundshift.threads import in_order
-from groundshift.tiling import Piece
 
 # What QGIS and SQLite leave beside a file would be applied to its successor.
 _SIDE_FILES = (".aux.xml", ".ovr", "-wal", "-shm")
-
-
-def _stage(folder: Path) -> Path:
-    return folder / UNFINISHED / "result"
 
 
 def check_output(folder: Path, inputs: Iterable[Path], learns: bool) -> None:
@@ -62,65 +40,31 @@ def check_output(folder: Path, inputs: Iterable[Path], learns: bool) -> None:
 
 def finished_result(folder: Path, request: dict[str, Any], learns: bool) -> Result | None:
     """The folder's result if it answers `request`, or None if there is none. Anything else is refused."""
-    if (_stage(folder) / SUMMARY).exists():  # stopped while moving a whole result into place
-        publish(folder)
     present = [name for name in (*FILES, *OPTIONAL_FILES, *[MODEL] * learns) if (folder / name).exists()]
     if not present:
         return None
-    if set(FILES) <= set(present) and not changed_keys(request, Result(folder).summary):
-        return Result(folder)
+    if set(FILES) <= set(present) and not changed_keys(request, (result := Result(folder)).summary):
+        return result
     raise GroundshiftError(
         f"{folder} already holds {CHANGE if CHANGE in present else present[0]}, from other inputs or settings. "
         "Choose another folder, or add --overwrite to replace that result."
     )
 
 
-def stage_result(
-    folder: Path, pair: Pair, classes: Sequence[str], pieces: Iterable[Piece], plan: Plan, provenance: dict[str, Any]
-) -> None:
-    """Write every file out of sight, for `publish`."""
-    stage, grid = _stage(folder), pair.grid
-    shutil.rmtree(stage, ignore_errors=True)
-    stage.mkdir(parents=True)
-    manual = Decisions(folder, scene_key(provenance["inputs"]), grid)
-    more: dict[str, Any] = {"manual": manual.describe() | {"automatic_classes": list(classes)}}
-    classes = manual.classes(classes)
-    # GDAL makes a cloud-optimised file only by copying a finished one.
-    drafts = stage / "classes.draft", stage / "confidence.draft"
-    try:
-        if manual.entries:
-            pieces = manual.apply(keeping_a_copy(pieces, stage / AUTOMATIC, grid), classes)
-        write_drafts(*drafts, grid, classes, pieces)
-        totals = write_polygons(stage / POLYGONS, *drafts, grid, classes, plan.min_area, manual)
-        write_suggestions(stage / SUGGESTIONS, drafts[1], grid)
-        buildings = None
-        if plan.footprints:
-            buildings = plan.footprints.assess(stage, drafts, grid, pair.views.shift, classes, manual)
-            more["buildings"] = count_buildings(buildings.values, classes)
-        if plan.zones:
-            more["zones"] = plan.zones.assess(stage, drafts, grid, classes, buildings)
-        jobs = (drafts[0], stage / CHANGE, totals.pixels), (drafts[1], stage / CONFIDENCE, None)
-        more["map_sha256"], _ = in_order(lambda job: finish_raster(*job), jobs)
-        write_styles(stage, classes)
-        summary = with_checks(make_summary(grid, classes, totals, provenance | more), folder)
-        write_report(stage, summary, draw_figures(stage, pair, plan.imagery))
-        write_summary(stage, summary)
-    except (*GDAL_ERRORS, DataLayerError, DataSourceError, OSError) as error:
-        raise GroundshiftError(
-            f"Writing to {folder} failed ({error}). Make room on the disk: the same command resumes."
-        ) from error
-    finally:
-        if not (stage / SUMMARY).exists():
-            shutil.rmtree(stage)
+def half_published(folder: Path) -> list[Path]:
+    """Work folders whose result is whole, but was not yet in place when its command was stopped."""
+    return [work for work in (folder / UNFINISHED, folder / AMENDING) if (work / STAGE / SUMMARY).exists()]
 
 
-def publish(folder: Path) -> Result:
-    """Each step can be repeated, since a kill may come between any two."""
-    stage, work = _stage(folder), folder / UNFINISHED
+def publish(work: Path) -> Result:
+    """Move what was staged in `work` into place. Each step can be repeated, since a kill may come between any two."""
+    stage, folder = work / STAGE, work.parent
     if (folder / SUMMARY).exists() or (stage / FILES[0]).exists():  # nothing has been moved yet
-        for name in (*reversed(FILES), *OPTIONAL_FILES):
-            for suffix in ("", *_SIDE_FILES) if name != REQUEST else ():
-                (folder / f"{name}{suffix}").unlink(missing_ok=True)
+        names = [name for name in (*reversed(FILES), *OPTIONAL_FILES) if name != REQUEST]
+        earlier = [path for name in names for side in ("", *_SIDE_FILES) if (path := folder / f"{name}{side}").exists()]
+        _require_closed(earlier, stage)
+        for path in earlier:
+            path.unlink(missing_ok=True)
     for name in (REQUEST, f"{MODEL}/{WEIGHTS_NAME}", f"{MODEL}/{CARD_NAME}"):
         if (work / name).exists():
             (folder / name).parent.mkdir(exist_ok=True)
@@ -130,3 +74,16 @@ def publish(folder: Path) -> Result:
             (stage / name).replace(folder / name)
     shutil.rmtree(work, ignore_errors=True)  # Windows keeps an input's copy until it is closed
     return Result(folder)
+
+
+def _require_closed(paths: list[Path], stage: Path) -> None:
+    """Windows removes no file that is open, and finding that out halfway would leave no whole result."""
+    for path in paths:
+        try:
+            path.rename(path)
+        except PermissionError as error:
+            if path.with_name(SUMMARY).exists():  # the earlier result stands, and later edits may outdate this one
+                shutil.rmtree(stage)
+            raise GroundshiftError(
+                f"{path} is open in another program, such as QGIS or Excel. Close it there, and try again."
+            ) from error

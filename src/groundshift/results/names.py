@@ -20,4 +20,6 @@ OPTIONAL_FILES = (BUILDINGS, BUILDINGS_TABLE, ZONES_TABLE, AUTOMATIC)
 
 MODEL = "model"
 UNFINISHED = ".unfinished"  # the work of a run, until its result is in place
+AMENDING = ".amending"  # the same for decisions, which must leave a stopped run's work alone
+STAGE = "result"  # within either
 REVIEW = "review"  # a person's labels, decisions and answers, which no run removes

@@ -1,5 +1,6 @@
 """Areas and counts for each zone, such as a district."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,12 +15,13 @@ from groundshift.csv_files import write_csv
 from groundshift.errors import GroundshiftError
 from groundshift.imagery.grid import Grid
 from groundshift.imagery.vectors import Layer, Shapes, read_areas, vector_fingerprint
-from groundshift.results.buildings import Buildings, count_buildings
+from groundshift.results.buildings import Buildings
 from groundshift.results.layers import read_layer
 from groundshift.results.names import POLYGONS, ZONES_TABLE
 from groundshift.results.tally import tally
 
 MAX_ZONES = 100_000
+_BATCH = 20_000  # regions read at a time
 _NAMING = re.compile(r"name|nom|zone|district|^adm\d_[a-z]{2}$", re.IGNORECASE)
 
 
@@ -46,25 +48,27 @@ class Zones:
     ) -> list[dict[str, Any]]:
         """Writes the table, and returns the summary's entries."""
         totals = tally(self._shapes, rasters, grid, len(classes), "Summing zones")
-        outlines, columns = read_layer(stage / POLYGONS, grid, columns=["value"])
-        regions = self._members(outlines)
-        housed = self._members(buildings.shapes) if buildings else None
+        regions, housed = np.zeros((2, *totals.pixels.shape), int)
+        for first in itertools.count(0, _BATCH):
+            batch = {"skip_features": first, "max_features": _BATCH}
+            outlines, table = read_layer(stage / POLYGONS, grid, columns=["value"], **batch)
+            self._count(regions, outlines, table["value"])
+            if len(outlines) < _BATCH:
+                break
+        if buildings:
+            self._count(housed, buildings.shapes, buildings.values)
         entries: list[dict[str, Any]] = []
         for zone, name in enumerate(self._names):
-            counts = np.bincount(columns["value"][regions[zone]], minlength=len(classes) + 1)
             rows: list[dict[str, Any]] = [
                 {
                     "name": own,
                     "pixels": int(totals.pixels[zone, value]),
                     "area_m2": round(float(totals.area_m2[zone, value]), 2) if grid.pixel_size_m else None,
-                    "regions": int(counts[value]),
+                    "regions": int(regions[zone, value]),
                 }
+                | ({"buildings": int(housed[zone, value])} if buildings else {})
                 for value, own in enumerate([*classes, NOT_OBSERVED_NAME])
             ]
-            if buildings and housed:
-                housing = count_buildings(buildings.values[housed[zone]], classes)
-                for row, count in zip(rows, housing.values(), strict=True):
-                    row["buildings"] = count
             entries.append({"name": name, "share_on_map": round(float(self._on_map[zone]), 3), "classes": rows})
         lines = [
             {"zone": entry["name"], "share_on_map": entry["share_on_map"], "class": row["name"]}
@@ -75,12 +79,12 @@ class Zones:
         write_csv(stage / ZONES_TABLE, list(lines[0]), lines)
         return entries
 
-    def _members(self, shapes: Shapes) -> list[NDArray[np.intp]]:
-        """Each zone's shapes. A shape counts where its middle lies, so neighbouring zones never share one."""
+    def _count(self, counts: NDArray[Any], shapes: Shapes, values: NDArray[Any]) -> None:
+        """Into `(zones, values)`. A shape counts where its middle lies, so neighbouring zones never share one."""
         # Off the round numbers where borders run.
         middles = shapely.transform(shapely.point_on_surface(shapes), lambda points: points + 1e-4)
         zones, members = shapely.STRtree(middles).query(self._shapes, "contains")
-        return np.split(members, np.searchsorted(zones, np.arange(1, len(self._shapes))))
+        np.add.at(counts, (zones, values[members]), 1)
 
 
 def _name_column(layer: Layer) -> str | None:

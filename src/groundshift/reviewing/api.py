@@ -13,6 +13,7 @@ from groundshift import terminal
 from groundshift.classes import NOT_OBSERVED_NAME, UNKNOWN, class_hex
 from groundshift.errors import GroundshiftError
 from groundshift.results.checks.samples import with_checks
+from groundshift.results.decisions import decision_key
 from groundshift.results.layers import read_layer
 from groundshift.results.names import BUILDINGS, CHANGE, REPORT, SUGGESTIONS
 from groundshift.results.overlay import overlay_png, read_map
@@ -37,6 +38,12 @@ class Decision(BaseModel):
     y: FiniteFloat
     kind: Literal["region", "building"]
     name: Name
+
+
+def _answers_at_stake(summary: dict[str, Any]) -> list[str]:
+    answered = summary["check"] and summary["check"]["answered"]
+    line = f"Your {answered} answers belong to this map. An update or a decision that alters it needs a new sample."
+    return [line] if answered else []
 
 
 def viewing(workspace: Workspace) -> APIRouter:
@@ -64,7 +71,7 @@ def viewing(workspace: Workspace) -> APIRouter:
                 for row in rows
             ],
             "palette": [class_hex(value) for value in range(100)],
-            "warnings": summary["warnings"],
+            "warnings": [*summary["warnings"], *workspace.drawn.warnings, *_answers_at_stake(summary)],
             "pending": pending,
             "activity": terminal.activity if pending else None,
             "error": workspace.jobs.error,
@@ -116,14 +123,14 @@ def teaching(workspace: Workspace) -> APIRouter:
         except (shapely.errors.ShapelyError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise GroundshiftError("One of those labels has no valid shape. Reload the page.") from error
         with workspace.editing:
-            if revision != drawn.revision():
-                raise GroundshiftError("The labels were edited in another window or program. Reload the page.")
+            drawn.require(revision)
             drawn.save(shapes)
             return drawn.revision()
 
     @routes.post("/update")
-    def update() -> str:
+    def update(revision: Annotated[str, Body()]) -> str:
         with workspace.editing:
+            drawn.require(revision)
             workspace.update_map()
             return drawn.revision()
 
@@ -133,7 +140,7 @@ def teaching(workspace: Workspace) -> APIRouter:
         return {
             "suggestions": [mapping(box) for box in read_layer(workspace.folder / SUGGESTIONS, workspace.pair.grid)[0]],
             "decisions": [
-                entry | {"geometry": mapping(own)}
+                entry | {"key": decision_key(entry), "geometry": mapping(own)}
                 for entry, own in zip(decisions.entries, decisions.shapes, strict=True)
             ],
         }
@@ -148,10 +155,10 @@ def teaching(workspace: Workspace) -> APIRouter:
         with workspace.editing:
             workspace.decide(decision.x, decision.y, decision.kind, decision.name)
 
-    @routes.delete("/decisions/{index}")
-    def withdraw(index: int) -> None:
+    @routes.delete("/decisions/{key}")
+    def withdraw(key: str) -> None:
         with workspace.editing:
-            workspace.withdraw(index)
+            workspace.withdraw(key)
 
     return routes
 

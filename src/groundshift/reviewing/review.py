@@ -6,6 +6,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from groundshift.errors import GroundshiftError, missing_extra
+from groundshift.files import claimed
 from groundshift.imagery.opening import Address
 from groundshift.pipeline.request import load_request
 from groundshift.results.amend import apply_answers
@@ -13,6 +14,7 @@ from groundshift.results.checks.design import DEFAULT_POINTS
 from groundshift.results.checks.exchange import export_sample as write_sample
 from groundshift.results.checks.exchange import import_answers
 from groundshift.results.checks.samples import current_sample, map_key, new_sample
+from groundshift.results.folder import half_published, publish
 from groundshift.results.result import Result
 from groundshift.reviewing.workspace import open_workspace
 from groundshift.terminal import say
@@ -34,7 +36,10 @@ def review(
     With `export_sample` or `import_sample`, it only writes the sample to that file, or reads it back.
     `before` and `after` say where the images are, if they have moved.
     """
-    result = Result(Path(folder))
+    for stopped in half_published(Path(folder)):
+        with claimed(Path(folder)):
+            publish(stopped)
+    result = Result(folder)
     sample = current_sample(result.folder, result.summary)
     if export_sample and import_sample:
         raise GroundshiftError("Give --export-sample or --import-sample, not both.")

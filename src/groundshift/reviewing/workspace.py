@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,7 +16,6 @@ from groundshift.detection.memory import FeatureMemory
 from groundshift.errors import GroundshiftError
 from groundshift.files import claimed
 from groundshift.imagery.corrections import correct
-from groundshift.imagery.inputs import open_inputs
 from groundshift.imagery.pair import Pair
 from groundshift.pipeline.request import Request
 from groundshift.pipeline.run import run_request
@@ -30,6 +29,7 @@ from groundshift.results.report.figures import draw_figures
 from groundshift.results.result import Result
 from groundshift.reviewing.drawn import DrawnLabels
 from groundshift.reviewing.jobs import Jobs
+from groundshift.reviewing.unaltered import open_unaltered
 from groundshift.stretch import Look
 from groundshift.terminal import say
 
@@ -58,9 +58,14 @@ class Workspace:
     def update_map(self) -> None:
         method = replace(self.request.method, labels=str(self.drawn.path), class_column=None, spectral=False)
         request = replace(self.request, method=method)
+
+        def update() -> Result:
+            # Edits go on meanwhile, so the run reads the labels once, as it starts.
+            with open_unaltered(self.result, self.request):
+                return run_request(request, self.folder, overwrite=True, memory=self._memory)
+
         self.drawn.save(self.drawn.labels())
-        # Edits go on meanwhile, so the run reads the labels once, as it starts.
-        self._ask(UPDATING, lambda: run_request(request, self.folder, overwrite=True, memory=self._memory))
+        self._ask(UPDATING, update)
 
     def decisions(self) -> Decisions:
         return Decisions(self.folder, self._scene, self.pair.grid)
@@ -82,10 +87,8 @@ class Workspace:
         self.decisions().add(found[kind][1], kind, found[kind][0], name)
         self._ask_to_apply_decisions()
 
-    def withdraw(self, index: int) -> None:
-        if not 0 <= index < len((decisions := self.decisions()).entries):
-            raise GroundshiftError("That decision has been withdrawn already.")
-        decisions.remove(index)
+    def withdraw(self, key: str) -> None:
+        self.decisions().remove(key)
         self._ask_to_apply_decisions()
 
     def sample(self) -> Sample | None:
@@ -94,6 +97,7 @@ class Workspace:
     def draw_sample(self) -> None:
         if set(self.jobs.pending()) - {REPORTING}:
             raise GroundshiftError("The map is being updated. Draw the sample once that is done.")
+        self._require_own_result()
         if not self.sample():
             new_sample(self.result, self._points)
             self._ask_to_apply_answers()
@@ -105,8 +109,14 @@ class Workspace:
         sample.record({point: answer})
         self._ask_to_apply_answers()
 
+    def _require_own_result(self) -> None:
+        """Another command's may have other masks or no imagery, which this app's images would undo."""
+        if _identity(Result(self.folder)) != _identity(self.result):
+            raise GroundshiftError("Another command has replaced this result. Stop the app, and start it again.")
+
     def _ask(self, name: str, rewrite: Callable[[], Result]) -> None:
         def job() -> None:
+            self._require_own_result()
             self.result = rewrite()
 
         self.jobs.ask(name, job)
@@ -119,17 +129,17 @@ class Workspace:
         self._ask(REPORTING, lambda: apply_answers(self.result, self.figures))
 
 
+def _identity(result: Result) -> list[Any]:
+    return [result.summary[key] for key in ("inputs", "settings", "map_sha256", "created")]
+
+
 @contextmanager
 def open_workspace(result: Result, request: Request, points: int) -> Iterator[Workspace]:
-    remedy = "If an image has moved, or its address needs credentials, give it with --before or --after."
-    with claimed(result.folder / REVIEW), tempfile.TemporaryDirectory() as scratch, ExitStack() as files:
-        try:
-            inputs = files.enter_context(open_inputs(request.before, request.after, request.options, Path(scratch)))
-        except GroundshiftError as error:
-            raise GroundshiftError(f"{error} {remedy}") from error
-        described: dict[str, Any] = inputs.describe()
-        if scene_key(described) != scene_key(result.summary["inputs"]) or inputs.grid.shape != result.grid.shape:
-            raise GroundshiftError(f"The inputs are not those that {result.folder} was made from. {remedy}")
+    with (
+        claimed(result.folder / REVIEW),
+        tempfile.TemporaryDirectory() as scratch,
+        open_unaltered(result, request, Path(scratch)) as inputs,
+    ):
         workspace = Workspace(result, request, correct(inputs, Look()), points)
         yield workspace
         if pending := workspace.jobs.pending():

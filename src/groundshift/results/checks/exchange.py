@@ -28,6 +28,7 @@ def export_sample(sample: Sample, grid: Grid, path: Path) -> None:
     columns, rows = (np.array([point[axis] for point in sample.points]) + 0.5 for axis in ("column", "row"))
     table = {name: np.array([point[name] or "" for point in sample.points], object) for name in ("id", "answer")}
     table["choices"] = np.full(len(rows), " | ".join(sample.choices), object)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         if path.suffix.lower() == ".gpkg":
             append_layer(scratch, "sample", "Point", shapely.points(columns, rows), table, grid)

@@ -35,13 +35,13 @@ export function startDecisions(map, labels, follow) {
 
   function show(decisions) {
     decided.clearLayers();
-    $("decisions").replaceChildren(...decisions.map(({ kind, was, class: name, geometry }, index) => {
+    $("decisions").replaceChildren(...decisions.map(({ kind, was, class: name, geometry, key }) => {
       const style = { color: labels.colour(name), weight: 2, dashArray: "5 4", fill: false };
       const outline = L.geoJSON(geometry, { interactive: false, style }).addTo(decided);
       return element("div", { className: "row" },
         element("span", {}, swatch(style.color), was === name ? `${name} ${kind}: accepted` : `${kind}: ${was} → ${name}`),
         element("button", { className: "small", onclick: () => map.fitBounds(outline.getBounds().pad(1)) }, "Show"),
-        element("button", { className: "small", onclick: () => send(`decisions/${index}`, "DELETE") }, "Withdraw"));
+        element("button", { className: "small", onclick: () => send(`decisions/${key}`, "DELETE") }, "Withdraw"));
     }).reverse());
   }
 

@@ -114,7 +114,7 @@ export async function startLabels(map) {
     names,
     colour,
     mapped(latest) { state = latest; render(); },
-    saved(latest) { revision = latest; },
+    async update() { revision = await ask("update", "POST", revision); },
     finish: () => pen.enabled() && (pen.completeShape(), true),
     // Whether a click on the map belongs to drawing, or ends an edit.
     takesClick() {

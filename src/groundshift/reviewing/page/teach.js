@@ -31,7 +31,7 @@ export async function startTeach(first, follow) {
   $("swipe").oninput = swipe;
   $("flip").onclick = () => { $("swipe").value = $("swipe").value < 50 ? 100 : 0; swipe(); };
   $("overlay").onchange = () => overlay.setOpacity(+$("overlay").checked);
-  $("update").onclick = () => inTurn(async () => { showError(null); labels.saved(await ask("update", "POST")); }).then(follow);
+  $("update").onclick = () => inTurn(async () => { showError(null); await labels.update(); }).then(follow);
   $("suggest").onclick = () => {
     turn = (turn + 1) % suggestions.length;
     const box = L.geoJSON(suggestions[turn], { interactive: false, style: { color: "#fff", weight: 2, dashArray: "2 5", fill: false } });
