@@ -20,7 +20,8 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def test_buildings_and_zones(mapped, tmp_path):
+def test_buildings_and_zones(mapped, tmp_path, monkeypatch):
+    monkeypatch.setattr("groundshift.results.zones._BATCH", 2)
     footprints = save_labels(tmp_path / "houses.gpkg", [("=1+1", box) for box in BOXES])
     zones = save_labels(
         tmp_path / "z.shp", [("@Ouest é", (0, 0, 100, 256)), ("Est", (100, 0, 540, 256))], column="NAME"
