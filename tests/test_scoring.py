@@ -54,6 +54,29 @@ def test_a_maps_classes_are_matched_by_name(tmp_path, names, fscd):
             groundshift.score(path, truth)
 
 
+def test_a_truth_that_skips_a_value(tmp_path):
+    truth = save(tmp_path / "truth/mask.png", stored := np.array([0, 2, 3], np.uint8)[MASK])
+    (tmp_path / "truth/classes.json").write_text('{"0": "unchanged", "2": "destroyed", "3": "camp"}')
+    for values in (stored, MASK):
+        assert groundshift.score(save(tmp_path / "map.png", values), truth).fscd == 1
+    with pytest.raises(GroundshiftError, match="may be the truth's own"):
+        groundshift.score(save(tmp_path / "map.png", stored.clip(0, 2)), truth)
+
+
+def test_a_255_that_is_named_unknown_is_never_change(tmp_path):
+    truth = save(tmp_path / "truth/mask.png", black_and_white(MASK))
+    (tmp_path / "truth/classes.json").write_text('{"0": "unchanged", "1": "destroyed", "255": "unknown"}')
+    assert groundshift.score(save(tmp_path / "map.png", 0 * MASK), truth).oa == 1
+
+
+def test_validation_stays_the_runs_own_when_the_set_grows(tmp_path, tiny_recipe):
+    write_pairs(tmp_path / "data", [f"b{number}" for number in range(6)])
+    run = groundshift.train(tmp_path / "data", tmp_path / "run", recipe=tiny_recipe, epochs=1)
+    write_pairs(tmp_path / "data", [f"a{number}" for number in range(8)], first_seed=50)
+    scored = groundshift.evaluate(run, tmp_path / "data", split="val").protocol["split_hash"]
+    assert scored == run.record["plan"]["validation_split"]
+
+
 def test_black_and_white_on_either_side_is_scored_as_any_change(tmp_path):
     classes, binary = save(tmp_path / "classes.png", MASK), save(tmp_path / "binary.png", black_and_white(MASK))
     assert groundshift.score(classes, binary).fscd == groundshift.score(binary, classes).fscd == 1

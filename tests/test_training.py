@@ -18,7 +18,7 @@ from groundshift import GroundshiftError
 from groundshift.detection import trained as trained_detector
 from groundshift.files import claimed
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.training import loop, validation
+from groundshift.training import curves, loop, validation
 from groundshift.training import train as train_module
 
 
@@ -174,3 +174,32 @@ groundshift.train(data, run, recipe=recipe, epochs=1)
 print(groundshift.evaluate(run, data).protocol["pairs"], groundshift.score(data + "/val/label", data + "/val/label").f1)
 """
     assert run_python(code, squares, tmp_path, tiny_recipe).split() == ["3", "1.0"]
+
+
+def test_a_stopped_run_survives_overwrite_a_locked_log_and_a_long_sleep(squares, tiny_recipe, tmp_path, monkeypatch):
+    def train():
+        return groundshift.train(squares, tmp_path, recipe=tiny_recipe, minutes=1, overwrite=True)
+
+    def each_step_takes_a_second(*arguments):
+        steps.append(3600 if len(steps) == 8 else 1)
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+        return total_loss(*arguments)
+
+    def locked(*arguments):
+        raise PermissionError
+
+    steps, total_loss, clock = [], loop.total_loss, SimpleNamespace(monotonic=lambda: sum(steps))
+    for module in (loop, validation, train_module):
+        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(loop, "total_loss", each_step_takes_a_second)
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(curves, "write_csv", locked)
+    monkeypatch.setattr(validation, "plot_curves", lambda *_, **__: None)
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    with monkeypatch.context() as patch, pytest.raises(GroundshiftError, match="begun with 1 processes"):
+        patch.setattr(loop, "join_team", lambda: SimpleNamespace(device=loop.torch.device("cpu"), num_processes=4))
+        train()
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 20)
+    assert 45 < train().record["outcome"]["steps"] == len(steps) - 1

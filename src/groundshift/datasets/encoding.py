@@ -107,7 +107,7 @@ def _codes(survey: MaskSurvey, palette_colours: bool) -> Counter[int]:
 
 def _fit_two_names(legend: Legend, totals: Counter[int]) -> Legend:
     """Two classes named as 0 and 1 also fit masks that show change as white, or as one colour."""
-    is_binary = legend.values == {0: 0, 1: 1, WHITE: UNKNOWN}
+    is_binary = legend.values == {0: 0, 1: 1, WHITE: UNKNOWN} and not legend.names_white
     return Legend(legend.classes, _change_on_black(totals)) if is_binary and 1 not in totals else legend
 
 

@@ -1,4 +1,4 @@
-"""Reading a data set's images. Only TIFF and JPEG 2000 files bring in a geospatial library."""
+"""Reading a data set's images. Only TIFF, JPEG 2000 and 16-bit colour PNG files bring in a geospatial library."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFile
 
 from groundshift.datasets.listing import PLAIN_SUFFIXES
 from groundshift.errors import GroundshiftError
@@ -19,7 +19,7 @@ MAX_PIXELS = 8192**2  # of a training image, which is decoded whole
 
 
 @contextmanager
-def open_plain(path: Path) -> Iterator[Image.Image]:
+def open_plain(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(path) as image:
             yield image
@@ -47,9 +47,15 @@ def check_size(path: Path, height: int, width: int, limit: int) -> None:
         )
 
 
+def _is_deep_colour(path: Path) -> bool:
+    """Pillow would keep only the high byte of a 16-bit colour PNG."""
+    with open_plain(path) as image:
+        return image.format == "PNG" and len(image.getbands()) > 1 and ";16" in str(image.tile[0].args)
+
+
 def read_rgb(path: Path) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """`(3, H, W)` values at their stored depth, and where they were observed (None for everywhere)."""
-    if not is_plain(path):
+    if not is_plain(path) or _is_deep_colour(path):
         from groundshift.imagery.bands import choose_bands
 
         with _open_geographic(path) as file:

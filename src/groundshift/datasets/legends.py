@@ -26,6 +26,7 @@ _UNKNOWN_NAMES = (NOT_OBSERVED_NAME, "unknown", "ignore")
 class Legend:
     classes: tuple[str, ...]
     values: dict[int, int]  # a stored code's class, or UNKNOWN
+    names_white: bool = False  # 255 is what the user said it is
 
 
 XBD = Legend(
@@ -86,7 +87,7 @@ def read_legend(path: Path) -> Legend:
         raise GroundshiftError(f"{path} names {len(classes)} classes. Name 2 to {MAX_CLASSES}, with unchanged.")
     if WHITE not in codes and any(key.strip().startswith("#") for key in map(str, entries)):
         del values[WHITE]  # among colours, white is one more colour
-    return Legend(tuple(classes.values()), values)
+    return Legend(tuple(classes.values()), values, WHITE in codes)
 
 
 def _parse_code(path: Path, key: str) -> int:

@@ -124,7 +124,10 @@ def _entries(models: Sequence[str], files: Sequence[str | Path], ablate: bool) -
             entries[model] = recipe
     for setting in _SHARED_SETTINGS:
         if len({getattr(recipe, setting) for recipe in entries.values()}) > 1:
-            raise GroundshiftError(f"The recipes differ in `{setting}`, which all models must share. Make it the same.")
+            raise GroundshiftError(
+                f"The recipes differ in `{setting}`, which all models must share. Make it the same, or run each "
+                "model's recipe in a folder of its own."
+            )
     return entries
 
 

@@ -20,6 +20,7 @@ from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
 from groundshift.training.predictions import predict_samples
+from groundshift.training.run_folder import Run
 
 
 def evaluate(
@@ -39,7 +40,7 @@ def evaluate(
     data, split = open_dataset(Path(dataset), read_card(Path(run)).target), split_name(split)
     if plots is None:
         return evaluate_on(Path(run), data, split, noise)
-    drawn = _samples(data, split)
+    drawn = _samples(Run(Path(run)), data, split)
     clear_for_writing(Path(plots), ["confusion.png", "errors/*-errors.png"], overwrite)
     scores = evaluate_on(Path(run), data, split, noise, Path(plots), drawn)
     draw_confusion(Path(plots) / "confusion.png", scores)
@@ -60,7 +61,7 @@ def error_map_path(folder: Path, sample: Sample) -> Path:
 def evaluate_on(
     run: Path, data: Dataset, split: str, noise: float, plots: Path | None = None, drawn: Sequence[Sample] = ()
 ) -> Scores:
-    samples, to_draw = _samples(data, split), set(drawn)
+    samples, to_draw = _samples(Run(run), data, split), set(drawn)
     network, card = load_checkpoint(run)
     matching = _match_classes(card.classes, data)
     names = matching.names
@@ -85,10 +86,12 @@ def evaluate_on(
     return compute_scores(confusion, names, protocol)
 
 
-def _samples(data: Dataset, split: str) -> list[Sample]:
-    if split == "val" and split not in data.splits:
-        return train_and_validation(data)[1]
-    return data.split(split)
+def _samples(run: Run, data: Dataset, split: str) -> list[Sample]:
+    if split != "val" or split in data.splits:
+        return data.split(split)
+    # A set that has grown since would be split anew, and training pairs be scored.
+    held_out = set(run.record["plan"]["held_out"] if run.record_path.exists() else ())
+    return [sample for sample in data.split("train") if sample.name in held_out] or train_and_validation(data)[1]
 
 
 def _match_classes(model: Sequence[str], data: Dataset) -> Matching:

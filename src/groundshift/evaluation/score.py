@@ -14,7 +14,7 @@ from groundshift.datasets.images import is_plain
 from groundshift.datasets.layouts import MASK_FOLDERS
 from groundshift.datasets.legends import Legend
 from groundshift.datasets.listing import files_by_name, match_names, name_key
-from groundshift.datasets.masks import is_colour, read_mask
+from groundshift.datasets.masks import WHITE, MaskSurvey, is_colour, read_mask
 from groundshift.errors import GroundshiftError
 from groundshift.evaluation.matching import Matching, any_change, by_name, by_value, shared_kinds
 from groundshift.metrics import Scores, compute_scores, confusion_matrix
@@ -78,7 +78,24 @@ def _encoding(paths: Sequence[Path], like: Encoding | None = None) -> Encoding:
     if like and (named or any(map(is_colour, like.legend.values))):
         with suppress(GroundshiftError):  # a prediction may use a legend's colours, or plain values
             return decide_encoding(surveys, [named or like.legend])
-    return decide_encoding(surveys, gaps=True)
+    plain = decide_encoding(surveys, gaps=True)
+    return _in_the_truths_values(surveys, plain, like.legend) if like else plain
+
+
+def _in_the_truths_values(surveys: Sequence[MaskSurvey], plain: Encoding, truth: Legend) -> Encoding:
+    """Where the truth's values are not 0, 1, 2 and so on, a prediction without names may have either numbering."""
+    if len(plain.legend.classes) == 2 or all(code in (value, WHITE) for code, value in truth.values.items()):
+        return plain
+    try:
+        own = decide_encoding(surveys, [truth])
+    except GroundshiftError:
+        return plain
+    if len(plain.legend.classes) <= len(truth.classes):
+        raise GroundshiftError(
+            f"The values of {surveys[0].path} may be the truth's own ({own.describe()}), or count its classes from 0. "
+            "Name them in a classes.json beside it."
+        )
+    return own
 
 
 def _match_classes(mapped: Legend, true: Legend) -> Matching:

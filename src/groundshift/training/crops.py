@@ -65,6 +65,7 @@ class Crops(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
 
     def _load(self, index: int) -> LabelledPair:
         pair = self._cache.get(index) or self._dataset.load(self._samples[index])
-        if len(self._cache) < self._cache_room:
+        loader = torch.utils.data.get_worker_info()  # each loading process has a cache of its own
+        if len(self._cache) < self._cache_room // (loader.num_workers if loader else 1):
             self._cache[index] = pair
         return pair

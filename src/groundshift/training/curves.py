@@ -1,5 +1,7 @@
 """The training log as a table and as a plot."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -7,13 +9,24 @@ from matplotlib.figure import Figure
 from groundshift.csv_files import write_csv
 from groundshift.files import replacing
 from groundshift.metric_names import METRICS
+from groundshift.terminal import say
 
 LOGGED_SCORES = ("f1", "fscd", "miou", "sek")
 _COLUMNS = ("step", "epoch", "seconds", "learning_rate", "loss", *(f"val_{name}" for name in LOGGED_SCORES))
 
 
+@contextmanager
+def _unless_open(path: Path) -> Iterator[None]:
+    """Windows replaces no file that Excel or a viewer holds, and a look at the log must not end the run."""
+    try:
+        yield
+    except PermissionError:
+        say(f"{path} is open in another program, so it was not updated.")
+
+
 def write_log(path: Path, log: list[dict[str, float]]) -> None:
-    write_csv(path, _COLUMNS, log)
+    with _unless_open(path):
+        write_csv(path, _COLUMNS, log)
 
 
 def plot_curves(path: Path, log: list[dict[str, float]], best_step: int, multi_class: bool) -> None:
@@ -31,5 +44,5 @@ def plot_curves(path: Path, log: list[dict[str, float]], best_step: int, multi_c
     scores.legend()
     for axes in (loss, scores):
         axes.grid(alpha=0.3)
-    with replacing(path) as scratch:
+    with _unless_open(path), replacing(path) as scratch:
         figure.savefig(scratch, dpi=110)

@@ -18,13 +18,14 @@ from groundshift.errors import GroundshiftError
 from groundshift.models.inference import as_input, fast_precision
 from groundshift.models.network import Network
 from groundshift.terminal import progress_bar, say
+from groundshift.threads import cores
 from groundshift.training.crops import Crops
 from groundshift.training.curves import write_log
 from groundshift.training.job import Job
 from groundshift.training.losses import total_loss
 from groundshift.training.recipe import Recipe
 from groundshift.training.run_folder import Run
-from groundshift.training.schedule import learning_rate_factor, settling_batches
+from groundshift.training.schedule import learning_rate_factor, pause_within, settling_batches
 from groundshift.training.state import Progress, load_state, save_state
 from groundshift.training.team import agreed, join_team
 from groundshift.training.validation import plan_validation, validate_and_keep_best
@@ -42,10 +43,15 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
     optimiser = _optimiser(network, recipe)
     if run.state_path.exists():
         progress = load_state(run.state_path, network, optimiser)
+        if progress.processes not in (None, team.num_processes):  # a step would mean another number of crops
+            raise GroundshiftError(
+                f"{run.folder} was begun with {progress.processes} processes. Resume it with as many."
+            )
         say(f"Resuming at step {progress.step} ({progress.done:.0%}).")
+        started = time.monotonic() - progress.seconds
     else:
         progress = plan_validation(network, job)
-    started -= progress.seconds
+    progress.processes = team.num_processes
     model, optimiser = accelerator.prepare(network, optimiser)
     class_weights = _class_weights(job.crops).to(device) ** recipe.loss.weigh_classes
     steps_per_epoch = ceil(job.crops.per_epoch / (recipe.batch_size * team.num_processes))
@@ -78,8 +84,11 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
             optimiser.zero_grad()
 
             losses.append(loss.item())
+            took = time.monotonic() - step_started
+            paused = pause_within(took, usual=progress.training_seconds / max(progress.step, 1))
+            started += paused
             progress.step += 1
-            progress.training_seconds += time.monotonic() - step_started
+            progress.training_seconds += took - paused
             progress.seconds = time.monotonic() - started
             progress.done = agreed(max(progress.done, job.budget.done(progress, steps_per_epoch)))
             bar.update(task, completed=progress.done, description=f"Training, loss {fmean(losses):.3f}")
@@ -99,7 +108,7 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
                 bar.update(task, description="Validating")
                 if progress.done >= 1 and (count := settling_batches(progress.step)):
                     _settle_batch_norm(network, itertools.islice(batches, count), device)
-                validate_and_keep_best(network, job, run, progress)
+                started += validate_and_keep_best(network, job, run, progress)
                 progress.seconds = time.monotonic() - started
             if team.is_main_process and (validating or time.monotonic() - saved > SAVE_EVERY_SECONDS):
                 save_state(run.state_path, network, optimiser, progress)
@@ -128,7 +137,7 @@ def _batches(job: Job, first_step: int, device: torch.device) -> Iterator[tuple[
     numbers = itertools.count(first_step * team.num_processes + team.process_index, team.num_processes)
     indices = (list(range(number * size, (number + 1) * size)) for number in numbers)
     # On a CPU the network needs every core; a GPU would wait for one loading process.
-    workers = min(8, os.cpu_count() or 1) if device.type == "cuda" and os.name == "posix" else 0
+    workers = min(8, cores()) if device.type == "cuda" and os.name == "posix" else 0
     return iter(DataLoader(job.crops, batch_sampler=indices, num_workers=workers))
 
 

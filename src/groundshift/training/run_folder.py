@@ -52,7 +52,8 @@ class Run:
             self.curves_path,
         ]
         remedy = "Choose another folder, or add --overwrite to start again."
-        if overwrite:
+        is_stopped = self.state_path.exists() and self.record_path.exists()
+        if overwrite and not (is_stopped and not changed_keys(plan, self.record["plan"])):  # a repeat must resume
             for path in owned:
                 path.unlink(missing_ok=True)
         elif self.record_path.exists():

@@ -17,6 +17,11 @@ def learning_rate_factor(done: float, warmup: float) -> float:
     return max(factor, 0.01)
 
 
+def pause_within(seconds: float, usual: float) -> float:
+    """Work that took far longer than usual was suspended, as on a sleeping laptop. That must not use up a budget."""
+    return seconds - usual if usual and seconds > 30 + 10 * usual else 0
+
+
 def settling_batches(steps: int) -> int:
     """How many batches measure batch norm's statistics anew after training. Under ten would be no better."""
     return min(40, steps // 5) if steps >= 50 else 0

@@ -19,6 +19,7 @@ class Progress:
     done: float = 0  # share of the schedule
     seconds: float = 0  # on the clock, over all attempts
     training_seconds: float = 0
+    processes: int | None = None
     validations: int = 0
     validations_planned: int = 0
     validation_pairs: int = 0
@@ -47,7 +48,7 @@ def load_state(path: Path, network: Network, optimiser: torch.optim.Optimizer) -
                 holder[name] = file.get_tensor(key).clone()  # a view would keep the file open
         network.load_state_dict(weights)
     except (SafetensorError, RuntimeError) as error:
-        raise GroundshiftError(f"{path} is damaged, so the run cannot resume. Start again with --overwrite.") from error
+        raise GroundshiftError(f"{path} is damaged, so the run cannot resume. Delete it to start again.") from error
     optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     # The file holds them row by row, and the fused optimiser takes them to be laid out like their weights.
     for parameter, state in optimiser.state.items():

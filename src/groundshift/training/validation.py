@@ -16,6 +16,7 @@ from groundshift.training.curves import LOGGED_SCORES, plot_curves
 from groundshift.training.job import Job
 from groundshift.training.predictions import predict_samples
 from groundshift.training.run_folder import Run
+from groundshift.training.schedule import pause_within
 from groundshift.training.state import Progress
 from groundshift.training.team import agreed, join_team, share_statistics
 
@@ -48,7 +49,8 @@ def plan_validation(network: Network, job: Job) -> Progress:
     return Progress(validations_planned=times, validation_pairs=pairs, validation_seconds=pairs * seconds_per_pair)
 
 
-def validate_and_keep_best(network: Network, job: Job, run: Run, progress: Progress) -> None:
+def validate_and_keep_best(network: Network, job: Job, run: Run, progress: Progress) -> float:
+    """Returns how many seconds of it were a pause."""
     began, writes = time.monotonic(), join_team().is_main_process
     scores = _scores(network, job, progress.validation_pairs)
     progress.log[-1] |= {f"val_{name}": round(getattr(scores, name), 5) for name in LOGGED_SCORES}
@@ -60,6 +62,9 @@ def validate_and_keep_best(network: Network, job: Job, run: Run, progress: Progr
     if writes:
         plot_curves(run.curves_path, progress.log, progress.best["step"], multi_class=len(job.card.classes) > 2)
     progress.validations += 1
-    progress.validation_seconds = time.monotonic() - began
+    took = time.monotonic() - began
+    paused = pause_within(took, progress.validation_seconds)
+    progress.validation_seconds = took - paused
     kept = ", kept" if progress.best["step"] == progress.step else ""
     say(f"Epoch {progress.log[-1]['epoch']:.1f}: validation F1 {scores.f1:.3f}, Fscd {scores.fscd:.3f}{kept}")
+    return paused
