@@ -105,7 +105,7 @@ def test_a_zipped_folder_and_a_named_column(tmp_path, clean):
 
 
 def test_spellings_and_order_do_not_matter(tmp_path, clean):
-    names = ["New Roof ", "new roof", "No change", "UNCHANGED", "no_change", " unchanged\N{NO-BREAK SPACE}"]
+    names = ["New Roof ", "new roof", "No change.", "UNCHANGED", "no_change", " unchanged\N{NO-BREAK SPACE}"]
     labels = [(name, box) for name, (_, box) in zip(names, LABELS, strict=True)]
     assert painted(save_labels(tmp_path / "a.geojson", labels[::-1])) == clean
 

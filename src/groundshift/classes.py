@@ -31,7 +31,8 @@ def clean_name(cell: object) -> str:
 
 def class_key(name: str) -> str:
     """The same for every spelling of one class."""
-    key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", clean_name(name).casefold())
+    plain = unicodedata.normalize("NFKC", clean_name(name)).casefold()
+    key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", re.sub(r"(?<=\w)\.$", "", plain))
     return _SYNONYMS.get(key, key)
 
 

@@ -1,5 +1,6 @@
 """An alias, a timm name or a weights file to a timm model with those weights."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -134,6 +135,7 @@ def _download(name: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     say(f"Downloading the weights of {name} (once).")
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # offline, it prints two lines for each retry
     try:
         return Path(hf_hub_download(config.hf_hub_id, "model.safetensors"))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
