@@ -17,7 +17,7 @@ from groundshift.models.taps import feature_maps
 
 @dataclass(frozen=True)
 class SwiftSettings:
-    backbone: str = "resnet18.a1_in1k"
+    backbone: str = "resnet18.tv_in1k"
     shrink: Literal[1, 2] = 2  # the backbone sees the images this many times smaller
     deepest: Literal[16, 32] = 16  # the backbone's last stride in use
     width: Annotated[int, Field(ge=8, le=512, multiple_of=8)] = 64
