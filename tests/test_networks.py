@@ -12,6 +12,7 @@ from groundshift.models.card import ModelCard
 from groundshift.models.catalogue import NETWORKS, build_network
 from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
 from groundshift.training.losses import total_loss
+from groundshift.training.optimiser import make_optimiser, set_rates
 from groundshift.training.recipe import LossWeights
 
 VARIANTS = [
@@ -95,3 +96,26 @@ def test_baselines_have_their_published_size(name, published):
     with torch.device("meta"):
         network = build_network(name, 2, {}, pretrained=False)
     assert sum(parameter.numel() for parameter in network.parameters()) == pytest.approx(published, rel=0.05)
+
+
+def test_training_does_not_drown_a_faint_backbone(tiny_network):
+    """As in DINOv2, what passes between these blocks is small, so a constant added to it can hide the image."""
+    torch.manual_seed(0)
+    network = build_network("tripath-dino", len(CLASSES), tiny_network | {"detail": False})
+    before, after, target = batch()
+    with torch.no_grad():
+        for name, parameter in network.backbone.model.named_parameters():
+            if not parameter.requires_grad and any(part in name for part in ("embed", "attn.proj", "fc2")):
+                parameter.mul_(0.1)
+
+    def signal():
+        return network.backbone(before)[-1].std((0, 2, 3)).mean().item()
+
+    at_first = signal()
+    optimiser = make_optimiser(network, [each for each in network.parameters() if each.requires_grad], 1e-2, 0)
+    set_rates(optimiser, 1)
+    for _ in range(30):
+        optimiser.zero_grad()
+        total_loss(network(before, after), target, LossWeights(dice=1), torch.ones(3)).backward()
+        optimiser.step()
+    assert signal() > 0.7 * at_first

@@ -84,6 +84,12 @@ class Backbone(nn.Module):
                 block.adapter = Adapter(channels, adapter_width)
                 block.register_forward_hook(_apply_adapter)
 
+    def rate_limits(self) -> dict[nn.Parameter, float]:
+        """What passes between DINOv2's blocks is about 0.02 in size. At 1e-3, a learned constant soon drowns it."""
+        limits = {LoRA: 3e-4, Adapter: 2e-5}
+        parts = [part for part in self.modules() if isinstance(part, LoRA | Adapter)]
+        return {parameter: limits[type(part)] for part in parts for parameter in part.parameters()}
+
     def forward(self, image: Tensor) -> list[Tensor]:
         image = self.normalise(image)
         if self.is_vit:

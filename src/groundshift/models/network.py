@@ -39,6 +39,10 @@ class Network(nn.Module):
         """What a few polygons may alter."""
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
+    def rate_limits(self) -> dict[nn.Parameter, float]:
+        """The highest learning rate that each of these parameters can bear."""
+        return {}
+
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         height, width = before.shape[-2:]
         padding = (0, -width % self.size_multiple, 0, -height % self.size_multiple)

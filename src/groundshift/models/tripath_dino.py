@@ -175,6 +175,9 @@ class TriPathDino(Network):
         encoder = set(self.detail.encoder.parameters()) if self.detail else set()
         return [parameter for parameter in super().adaptable_parameters() if parameter not in encoder]
 
+    def rate_limits(self) -> dict[nn.Parameter, float]:
+        return self.backbone.rate_limits()
+
     def explained_layers(self) -> dict[str, nn.Module]:
         layers = {"Main path": self.main_path, "Third path": self.third_path, "Decoder, with detail path": self.detail}
         return {title: layer for title, layer in layers.items() if layer is not None}

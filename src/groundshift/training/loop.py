@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from math import ceil
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +22,7 @@ from groundshift.training.crops import Crops
 from groundshift.training.curves import write_log
 from groundshift.training.job import Job
 from groundshift.training.losses import total_loss
-from groundshift.training.recipe import Recipe
+from groundshift.training.optimiser import make_optimiser, set_rates
 from groundshift.training.run_folder import Run
 from groundshift.training.schedule import learning_rate_factor, pause_within, settling_batches
 from groundshift.training.state import Progress, load_state, save_state
@@ -40,7 +39,8 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
     accelerator = Accelerator(cpu=team.device.type == "cpu")
     device, recipe = accelerator.device, job.recipe
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = _optimiser(network, recipe)
+    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = make_optimiser(network, trainable, recipe.learning_rate, recipe.weight_decay)
     if run.state_path.exists():
         progress = load_state(run.state_path, network, optimiser)
         if progress.processes not in (None, team.num_processes):  # a step would mean another number of crops
@@ -65,9 +65,7 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
             step_started = time.monotonic()
             images, target = next(batches)
             torch.manual_seed(job.seed + progress.step)  # dropout repeats after a resume
-            learning_rate = recipe.learning_rate * learning_rate_factor(progress.done, recipe.warmup)
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate
+            set_rates(optimiser, share_of_peak := learning_rate_factor(progress.done, recipe.warmup))
 
             model.train()
             before, after = as_input(images, device).unbind(1)
@@ -99,7 +97,7 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
                     "step": progress.step,
                     "epoch": round(progress.step / steps_per_epoch, 3),
                     "seconds": round(progress.seconds, 1),
-                    "learning_rate": learning_rate,
+                    "learning_rate": share_of_peak * recipe.learning_rate,
                     "loss": round(fmean(losses), 5),
                 }
                 progress.log.append(row)
@@ -115,15 +113,6 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
                 write_log(run.log_path, progress.log)
                 saved = time.monotonic()
     return progress
-
-
-def _optimiser(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
-    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [parameter for parameter in trainable if parameter.ndim > 1]},
-        {"params": [parameter for parameter in trainable if parameter.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
 
 
 def _class_weights(crops: Crops) -> Tensor:

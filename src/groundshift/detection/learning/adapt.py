@@ -18,12 +18,13 @@ from groundshift.models.catalogue import build_network
 from groundshift.models.inference import as_input, best_device, fast_precision, predict_tiles, ready
 from groundshift.models.network import Network
 from groundshift.terminal import tracked
+from groundshift.training.optimiser import make_optimiser, set_rates
 from groundshift.training.schedule import learning_rate_factor
 
 _SIDE, _CROP = 256, 192  # px: what is kept round a label, and what one step sees of it
 _STEPS, _STEPS_WITHOUT_HELD_OUT = 120, 80
 _BATCH = 4
-_LEARNING_RATE = 5e-4
+_LEARNING_RATE, _WEIGHT_DECAY = 5e-4, 0.01
 _DOUBT = 0.2  # that unlabelled ground is unchanged: it caps the loss of a pixel that is not
 _WEIGHTS = (1, 1, 1, 1.5)  # of changed, unchanged, ring and unlabelled pixels
 
@@ -51,7 +52,9 @@ def adapt(network: Network, lessons: Lessons, scene: Scene) -> dict[str, Any]:
     held_out = lessons.folds() == 0
     rng, parameters = np.random.default_rng(0), network.adaptable_parameters()
     network.requires_grad_(False)
-    optimiser = torch.optim.AdamW([parameter.requires_grad_() for parameter in parameters], fused=True)
+    for parameter in parameters:
+        parameter.requires_grad_()
+    optimiser = make_optimiser(network, parameters, _LEARNING_RATE, _WEIGHT_DECAY)
     by_label: dict[int, list[int]] = {label: [] for label in range(len(lessons.values))}
     for number, crop in enumerate(crops):
         for label in crop[6][crop[6] != NONE].unique().tolist():
@@ -66,7 +69,7 @@ def adapt(network: Network, lessons: Lessons, scene: Scene) -> dict[str, Any]:
         chances = usable / np.bincount(lessons.values, usable).clip(1)[lessons.values]  # equal for each class
         labels = rng.choice(len(chances), _BATCH, p=chances / chances.sum())
         batch = torch.stack([_crop(crops[rng.choice(by_label[label])], label, rng) for label in labels])
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * learning_rate_factor(step / _STEPS, 0.1)
+        set_rates(optimiser, learning_rate_factor(step / _STEPS, 0.1))
         optimiser.zero_grad()
         _loss(network, batch.to(best_device()), lessons.values, hidden).backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1)
