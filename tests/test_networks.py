@@ -112,7 +112,7 @@ def test_training_does_not_drown_a_faint_backbone(tiny_network):
         return network.backbone(before)[-1].std((0, 2, 3)).mean().item()
 
     at_first = signal()
-    optimiser = make_optimiser(network, [each for each in network.parameters() if each.requires_grad], 1e-2, 0)
+    optimiser = make_optimiser(network, 1e-2, 0)
     set_rates(optimiser, 1)
     for _ in range(30):
         optimiser.zero_grad()

@@ -39,8 +39,7 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
     accelerator = Accelerator(cpu=team.device.type == "cpu")
     device, recipe = accelerator.device, job.recipe
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = make_optimiser(network, trainable, recipe.learning_rate, recipe.weight_decay)
+    optimiser = make_optimiser(network, recipe.learning_rate, recipe.weight_decay)
     if run.state_path.exists():
         progress = load_state(run.state_path, network, optimiser)
         if progress.processes not in (None, team.num_processes):  # a step would mean another number of crops

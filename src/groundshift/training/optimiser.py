@@ -1,21 +1,18 @@
 """AdamW, within the rates that a network's parts can bear."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 import torch
-from torch import nn
 
 from groundshift.models.network import Network
 
 
-def make_optimiser(
-    network: Network, parameters: Sequence[nn.Parameter], peak_rate: float, weight_decay: float
-) -> torch.optim.Optimizer:
+def make_optimiser(network: Network, peak_rate: float, weight_decay: float) -> torch.optim.Optimizer:
+    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
     peaks = {parameter: min(limit, peak_rate) for parameter, limit in network.rate_limits().items()}
     # A stopped run's state numbers the parameters in this order.
-    matrices_first = sorted(parameters, key=lambda parameter: parameter.ndim <= 1)
+    matrices_first = sorted(trainable, key=lambda parameter: parameter.ndim <= 1)
     groups: list[dict[str, Any]] = [
         {"params": list(own), "peak": peak, "weight_decay": weight_decay * decays}
         for (decays, peak), own in groupby(matrices_first, lambda each: (each.ndim > 1, peaks.get(each, peak_rate)))

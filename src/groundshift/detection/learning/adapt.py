@@ -54,7 +54,7 @@ def adapt(network: Network, lessons: Lessons, scene: Scene) -> dict[str, Any]:
     network.requires_grad_(False)
     for parameter in parameters:
         parameter.requires_grad_()
-    optimiser = make_optimiser(network, parameters, _LEARNING_RATE, _WEIGHT_DECAY)
+    optimiser = make_optimiser(network, _LEARNING_RATE, _WEIGHT_DECAY)
     by_label: dict[int, list[int]] = {label: [] for label in range(len(lessons.values))}
     for number, crop in enumerate(crops):
         for label in crop[6][crop[6] != NONE].unique().tolist():
