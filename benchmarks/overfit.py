@@ -41,7 +41,7 @@ def overfit(name, classes, before, after, target):
             logits = network(before, after)
         return total_loss(logits, target, recipe.loss, torch.ones(len(classes), device=device))
 
-    optimiser = make_optimiser(network, recipe.learning_rate, recipe.weight_decay)
+    optimiser = make_optimiser(network, recipe.learning_rate, recipe.weight_decay, recipe.optimiser)
     list(training_loop(optimiser, loss, (step / STEPS for step in range(STEPS)), recipe.warmup))
     with torch.no_grad():
         mapped = network.eval()(before, after).argmax(1).byte()

@@ -7,6 +7,7 @@ from groundshift import GroundshiftError
 from groundshift.models import pretrained
 from groundshift.models.backbone import Backbone
 from groundshift.models.catalogue import build_network
+from groundshift.models.lora import add_lora, fold_weights
 from groundshift.models.tripath_dino import DifferenceExtractor, ThirdPath
 
 
@@ -71,6 +72,24 @@ def test_backbone_starts_as_the_pretrained_model(name, random_weights):
     expected = reference.forward_intermediates(backbone.normalise(image), norm=backbone.is_vit)[1]
     for tap, features in zip(backbone.taps, backbone(image), strict=True):
         assert torch.allclose(features, expected[tap], atol=1e-5)
+
+
+def test_lora_gives_the_outputs_and_gradients_of_the_summed_weight():
+    torch.manual_seed(0)
+    add_lora(layer := torch.nn.Linear(12, 20).requires_grad_(False), 3)
+    update, tokens = layer.parametrizations.weight[0], torch.randn(2, 5, 12, requires_grad=True)
+    torch.nn.init.normal_(update.up)
+    outputs = layer(tokens), torch.nn.functional.linear(tokens, layer.weight, layer.bias)
+    gradients = [torch.autograd.grad(each.square().sum(), (tokens, update.up, update.down)) for each in outputs]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    fold_weights(layer)
+    torch.testing.assert_close(layer(tokens), outputs[0])
+
+
+def test_the_frozen_share_of_the_blocks_needs_no_backward_pass(random_weights):
+    backbone = Backbone(f"test_vit={random_weights('test_vit')}", True, 8, 32, 16, frozen_share=0.5)
+    assert [tap.requires_grad for tap in backbone(torch.rand(1, 3, 64, 64))] == [False, False, True, True]
 
 
 def test_satellite_weights_bring_their_own_normalisation():

@@ -6,10 +6,10 @@ from statistics import median
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.utils import parametrize
 from torch.utils.flop_counter import FlopCounterMode
 
 from groundshift.models.inference import predict_tiles
+from groundshift.models.lora import fold_weights
 from groundshift.models.network import Network
 
 COUNTED_SIDE = 256  # px, the size that papers count operations at
@@ -25,10 +25,11 @@ def multiply_adds(compute: Callable[[], object]) -> int:
 
 @torch.no_grad()
 def measure_cost(network: Network, tile: int) -> dict[str, float]:
+    """It folds LoRA into the network's weights, as `detect` does, so that its product is not a cost per image."""
+    sizes = [(parameter.numel(), parameter.requires_grad) for parameter in network.parameters()]
+    fold_weights(network)
     image = torch.rand(1, network.bands, COUNTED_SIDE, COUNTED_SIDE, device=next(network.parameters()).device)
-    with parametrize.cached():  # LoRA folds into the weights once, so its product is not a cost per image
-        network(image, image)
-        operations = multiply_adds(lambda: network(image, image))
+    operations = multiply_adds(lambda: network(image, image))
 
     before, after = torch.rand(2, network.bands, tile, tile).numpy()
     seconds = []
@@ -37,8 +38,8 @@ def measure_cost(network: Network, tile: int) -> dict[str, float]:
         predict_tiles(network, [(before, after)])
         seconds.append(time.perf_counter() - began)
     return {
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "trainable_parameters": sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad),
+        "parameters": sum(size for size, _ in sizes),
+        "trainable_parameters": sum(size for size, is_trained in sizes if is_trained),
         "multiply_adds": operations,
         "megapixels_per_second": round(tile**2 / 1e6 / median(seconds[1:]), 4),  # the first pass warms up
     }

@@ -3,32 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from timm.models import ConvNeXt
 from torch import Tensor, nn
-from torch.nn.utils import parametrize
 
 from groundshift.errors import GroundshiftError
 from groundshift.models.feature_maps import blocks_at, feature_maps, is_vit
 from groundshift.models.layers import Normalise
+from groundshift.models.lora import LoRA, add_lora
 from groundshift.models.pretrained import create_model
 
 _SHORT_SEQUENCE = 400  # tokens
 # Chosen on CLCD's validation split. The activations between DINOv2's blocks are about 0.02 in size, and at a rate
 # of 1e-3 the adapters soon learn a constant that drowns them.
 _MAX_LORA_RATE, _MAX_ADAPTER_RATE = 3e-4, 2e-5
-
-
-class LoRA(nn.Module):
-    """A low-rank update of a frozen weight, zero at the start."""
-
-    def __init__(self, outputs: int, inputs: int, rank: int) -> None:
-        super().__init__()
-        self.down = nn.Parameter(torch.empty(rank, inputs).uniform_(-(inputs**-0.5), inputs**-0.5))
-        self.up = nn.Parameter(torch.zeros(outputs, rank))
-
-    def forward(self, weight: Tensor) -> Tensor:
-        return weight + self.up @ self.down
 
 
 class Adapter(nn.Module):
@@ -59,7 +46,15 @@ def _apply_adapter(block: Any, inputs: object, output: Tensor) -> Tensor:
 class Backbone(nn.Module):
     """Returns four feature maps: a ViT's blocks at each quarter of its depth, or ConvNeXt's stages."""
 
-    def __init__(self, source: str, pretrained: bool, lora_rank: int, adapter_width: int, vit_stride: int) -> None:
+    def __init__(
+        self,
+        source: str,
+        pretrained: bool,
+        lora_rank: int,
+        adapter_width: int,
+        vit_stride: int,
+        frozen_share: float = 0,
+    ) -> None:
         super().__init__()
         self.vit_stride = vit_stride
         self.model, self.name = create_model(source, pretrained)
@@ -79,10 +74,9 @@ class Backbone(nn.Module):
             blocks = [(block, channels) for stage, channels in stages for block in stage.blocks]
 
         model.requires_grad_(False)
-        for block, channels in blocks:
-            for layer in [layer for layer in block.modules() if isinstance(layer, nn.Linear) and lora_rank]:
-                update = LoRA(layer.out_features, layer.in_features, lora_rank)
-                parametrize.register_parametrization(layer, "weight", update)
+        for block, channels in blocks[round(frozen_share * len(blocks)) :]:
+            if lora_rank:
+                add_lora(block, lora_rank)
             if adapter_width:
                 block.adapter = Adapter(channels, adapter_width)
                 block.register_forward_hook(_apply_adapter)
@@ -91,6 +85,13 @@ class Backbone(nn.Module):
         limits = {LoRA: _MAX_LORA_RATE, Adapter: _MAX_ADAPTER_RATE}
         parts = [part for part in self.modules() if isinstance(part, LoRA | Adapter)]
         return {parameter: limits[type(part)] for part in parts for parameter in part.parameters()}
+
+    def round_frozen_weights(self) -> None:
+        """Convert the frozen linear layers to bf16 once, where autocast would convert them at every step."""
+        for layer in self.model.modules():
+            for parameter in layer.parameters() if isinstance(layer, nn.Linear) else ():
+                if not parameter.requires_grad:
+                    parameter.data = parameter.data.bfloat16()
 
     def forward(self, image: Tensor) -> list[Tensor]:
         image = self.normalise(image)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import onnx
 import torch
-from torch.nn.utils import parametrize
 
 import groundshift
 from groundshift.errors import GroundshiftError
 from groundshift.files import atomic_write
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.models.custom import ModelClass, model_name
+from groundshift.models.lora import fold_weights
 from groundshift.terminal import say
 
 
@@ -48,9 +48,7 @@ def to_onnx(folder: Path) -> onnx.ModelProto:
             f"ONNX cannot hold {card.architecture} at any size. Use `groundshift.load_model` instead."
         )
     say("Converting the model for ONNX Runtime.")
-    for layer in [layer for layer in network.modules() if parametrize.is_parametrized(layer)]:
-        for name in [*layer.parametrizations]:  # type: ignore[misc]
-            parametrize.remove_parametrizations(layer, str(name))
+    fold_weights(network)
     example = torch.rand(1, network.bands, 200, 300), torch.rand(1, network.bands, 200, 300)
     free = {2: "height", 3: "width"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -38,6 +38,10 @@ def resize(features: Tensor, size: Sequence[int]) -> Tensor:
     return F.interpolate(features, size=tuple(size), mode="bilinear")
 
 
+def shrunk(images: Tensor, factor: int) -> Tensor:
+    return F.avg_pool2d(images, factor) if factor > 1 else images
+
+
 def conv_norm_act(
     inputs: int, outputs: int, kernel: int = 3, activation: type[nn.Module] = nn.GELU, groups: int = 1
 ) -> nn.Sequential:

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from groundshift.models.layers import Normalise, conv_norm_act, resize
+from groundshift.models.layers import Normalise, conv_norm_act, resize, shrunk
 from groundshift.models.network import Network
 
 _HEAD_WIDTH = 32  # the usual size of an attention head; the paper gives none
@@ -214,8 +214,7 @@ class MSCANet(Network):
         self.classify = nn.Conv2d(widths[0], classes, 1)
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
-        images, shrink = torch.cat([before, after]), self.settings.shrink
-        full = self.stem(self.normalise(F.avg_pool2d(images, shrink) if shrink > 1 else images))
+        full = self.stem(self.normalise(shrunk(torch.cat([before, after]), self.settings.shrink)))
         half, _ = self.down[0](full, None)
         quarter, tokens = self.down[1](half, self.semantics(half) if self.semantics else None)
 

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from groundshift.errors import GroundshiftError
 from groundshift.models.feature_maps import feature_maps
-from groundshift.models.layers import Normalise, conv_norm_act, resize
+from groundshift.models.layers import Normalise, conv_norm_act, resize, shrunk
 from groundshift.models.network import Network
 from groundshift.models.pretrained import create_model
 
@@ -54,8 +53,7 @@ class Swift(Network):
         self.classify = nn.Conv2d(widths[-1], classes, 1)
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
-        shrink = self.settings.shrink
-        dates = torch.cat([F.avg_pool2d(image, shrink) if shrink > 1 else image for image in (before, after)])
+        dates = torch.cat([shrunk(image, self.settings.shrink) for image in (before, after)])
         logits: Tensor = self.classify(self.decode(dates))
         return logits
 

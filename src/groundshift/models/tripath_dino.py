@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from groundshift.errors import GroundshiftError
 from groundshift.models.backbone import Backbone
 from groundshift.models.feature_maps import feature_maps
-from groundshift.models.layers import ChannelGate, Normalise, attend, conv_norm_act, resize
+from groundshift.models.layers import ChannelGate, Normalise, attend, conv_norm_act, resize, shrunk
 from groundshift.models.network import Network
 from groundshift.models.pretrained import create_model
 
@@ -25,10 +25,14 @@ class TriPathSettings:
     mlha: bool = True
     detail: bool = True
     detail_backbone: str = "resnet18.a1_in1k"
+    detail_shrink: Literal[1, 2] = 1  # the detail path sees the images this many times smaller
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=16)] = 96
-    vit_stride: Literal[8, 16, 32] = 32
+    vit_stride: Literal[8, 16, 24, 32] = 32
     lora_rank: Annotated[int, Field(ge=0, le=256)] = 8
     adapter_width: Annotated[int, Field(ge=0, le=1024)] = 32
+    frozen_share: Annotated[float, Field(ge=0, le=1)] = (
+        0  # the first blocks get no LoRA or adapter, so no backward pass
+    )
 
 
 class DifferenceExtractor(nn.Module):
@@ -145,7 +149,12 @@ class TriPathDino(Network):
         width = settings.width
         fused = 2 * width if settings.third_path else width
         self.backbone = Backbone(
-            settings.backbone, pretrained, settings.lora_rank, settings.adapter_width, settings.vit_stride
+            settings.backbone,
+            pretrained,
+            settings.lora_rank,
+            settings.adapter_width,
+            settings.vit_stride,
+            settings.frozen_share,
         )
         self.project = nn.ModuleList(
             conv_norm_act(channels, width, 1, nn.Identity) for channels in self.backbone.channels
@@ -169,7 +178,7 @@ class TriPathDino(Network):
             f_fuse = torch.cat([f_fuse, resize(self.third_path(s1, s2), f_fuse.shape[-2:])], 1)
         features = self.decode(self.mlha(f_fuse))
         if self.detail:
-            features = self.detail(dates, features)
+            features = self.detail(shrunk(dates, self.settings.detail_shrink), features)
         logits: Tensor = self.classify(features)
         return logits
 

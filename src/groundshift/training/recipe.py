@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
@@ -60,6 +60,7 @@ class Recipe:
     weight_decay: Amount
     loss: LossWeights
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    optimiser: Literal["adamw", "muon"] = "adamw"
     tile: Side = 512
     augment: Augmentation = Augmentation()
     network: dict[str, Any] = field(default_factory=dict)
@@ -97,6 +98,8 @@ def with_later_settings(stored: dict[str, Any]) -> None:
     for table, kind in (("loss", LossWeights), ("augment", Augmentation)):
         if table in stored:
             stored[table] = _defaults(kind) | stored[table]
+    if "model" in stored:
+        stored.setdefault("optimiser", Recipe.optimiser)
     if stored.get("model") in NETWORKS:
         stored["network"] = _defaults(NETWORKS[stored["model"]].Settings) | stored["network"]
 

@@ -36,7 +36,8 @@ class Budget:
         if self.minutes is None:
             return self.epochs or 1, pairs
         affordable = int(VALIDATION_SHARE * self.minutes * 60 / seconds_per_pair)
-        return min(max(affordable // pairs, 1), _MOST_VALIDATIONS), min(max(affordable, 4), pairs)
+        times = affordable // (2 * pairs)  # repeats get half the share, since the last weights are usually the best
+        return min(max(times, 1), _MOST_VALIDATIONS), min(max(affordable, 4), pairs)
 
     def done(self, progress: Progress, steps_per_epoch: int) -> float:
         """The share of the training steps taken, from 0 to 1."""

@@ -1,0 +1,43 @@
+"""The Muon optimiser (Jordan et al. 2024). PyTorch's takes no convolutions, and timm's always works in bf16."""
+
+from typing import Any
+
+import torch
+from timm.optim.muon import zeropower_via_newtonschulz
+from torch import Tensor
+
+from groundshift.models.precision import has_bf16
+
+# The published values.
+_MOMENTUM = 0.95
+_ITERATIONS, _COEFFICIENTS = 5, [(3.4445, -4.7750, 2.0315)]
+_UPDATE_RMS = 0.2  # about AdamW's, so that both take the same learning rate (Liu et al. 2025)
+_FEWEST_CHANNELS = 4  # a judgement: it leaves out colour inputs, depthwise kernels and a binary classifier
+
+
+class Muon(torch.optim.AdamW):
+    """Weight matrices move along their orthogonalised momentum. All other parameters are left to AdamW."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None and weight.ndim > 1 and min(weight.shape[:2]) >= _FEWEST_CHANNELS:
+                    update = _orthogonalised(self._nesterov(weight, weight.grad))
+                    weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+                    weight.grad = None  # so that AdamW passes it by
+        return super().step(closure)
+
+    def _nesterov(self, weight: Tensor, gradient: Tensor) -> Tensor:
+        if not (state := self.state[weight]):
+            state |= {"step": torch.zeros(()), "momentum": torch.zeros_like(weight)}  # AdamW loads none without a step
+        return gradient.lerp_(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+
+
+def _orthogonalised(update: Tensor) -> Tensor:
+    """A kernel counts as a matrix with a row for each output channel."""
+    channels_last = update.movedim(1, -1)  # as the kernels lie in memory, so flattening copies nothing
+    matrix = channels_last.flatten(1)
+    dtype = torch.bfloat16 if has_bf16(update.device) else torch.float32
+    orthogonal = zeropower_via_newtonschulz(matrix, _ITERATIONS, _COEFFICIENTS, dtype=dtype)
+    return orthogonal.mul_(_UPDATE_RMS * max(matrix.shape) ** 0.5).reshape(channels_last.shape).movedim(-1, 1)
