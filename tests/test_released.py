@@ -156,7 +156,7 @@ def test_a_run_and_a_benchmark_from_before_the_later_settings_are_finished(squar
     (tmp_path / "small.toml").write_text(TINY_TRAINING)
     options = {"models": "fc-siam-diff", "epochs": 1, "recipes": tmp_path / "small.toml"}
     first = groundshift.benchmark(squares, tmp_path / "out", **options)
-    later = {"contrastive", "blur", "jpeg", "bands", "started_from", "by_pair", "intervals"}
+    later = {"contrastive", "blur", "jpeg", "optimiser", "bands", "started_from", "by_pair", "intervals"}
     for path in (tmp_path / "out/protocol.json", *tmp_path.glob("out/runs/*/run.json")):
 
         def earlier(table):

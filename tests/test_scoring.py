@@ -132,6 +132,18 @@ def test_noise_is_seeded_and_hurts(trained, squares):
         groundshift.evaluate(trained, squares, noise=25)
 
 
+def test_with_test_time_augmentation_a_turned_data_set_scores_the_same(trained, squares, tmp_path, cli):
+    turned = shutil.copytree(squares, tmp_path / "turned")
+    for path in turned.glob("test/*/*.png"):
+        Image.open(path).transpose(Image.Transpose.ROTATE_90).save(path)
+    plain = groundshift.evaluate(trained, squares)
+    assert plain.confusion != groundshift.evaluate(trained, turned).confusion and "tta" not in plain.protocol
+    averaged = groundshift.evaluate(trained, squares, tta=True)
+    printed = json.loads(cli("evaluate", trained.folder, turned, "--tta", "--json").out)
+    assert np.array_equal(printed["confusion"], averaged.confusion) and "tta" in printed["protocol"]
+    assert averaged.fscd > plain.fscd - 0.02
+
+
 def test_error_maps_have_the_papers_colours():
     predicted, truth = np.array([[[1, 0, 1, 0, 2, 1]], [[1, 0, 0, 1, 1, 255]]], np.uint8)
     colours = error_map(predicted, truth)[:, 0].T.tolist()

@@ -20,6 +20,7 @@ from groundshift.files import locked
 from groundshift.models.checkpoint import load_checkpoint
 from groundshift.training import curves, fit, validation
 from groundshift.training import train as train_module
+from groundshift.training.schedule import Budget
 
 
 def log_of(run):
@@ -102,6 +103,13 @@ def test_another_run_is_never_replaced_unasked(trained, squares, tiny_recipe, tm
     assert_same_weights(folder, trained.folder)
     run = groundshift.train(squares, folder, recipe=tiny_recipe, epochs=1, overwrite=True)
     assert run.record["outcome"]["steps"] == 4 and (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("seconds_per_pair", "plan"), [(0.001, (20, 100)), (0.3, (6, 100)), (3, (1, 100)), (9, (1, 40))]
+)
+def test_validation_takes_a_tenth_of_the_time_at_most_and_half_that_if_repeated(seconds_per_pair, plan):
+    assert Budget(None, 60).plan_validation(100, seconds_per_pair) == plan
 
 
 def test_two_commands_cannot_share_a_folder(squares, tiny_recipe, tmp_path):

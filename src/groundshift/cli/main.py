@@ -218,6 +218,7 @@ def evaluate(
     dataset: DatasetFolder,
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
     noise: Noise = 0,
+    tta: Annotated[bool, Option("--tta", help="Test-time augmentation: average four quarter turns.")] = False,
     plots: Annotated[Path | None, Option(metavar="DIR", help="Draw the confusion matrix and error maps here.")] = None,
     model_class: ModelOrClass = None,
     as_json: AsJson = False,
@@ -225,7 +226,7 @@ def evaluate(
 ) -> None:
     """Score a trained model on a data set."""
     scores = groundshift.evaluate(
-        run, dataset, split=split, noise=noise, plots=plots, model_class=model_class, overwrite=overwrite
+        run, dataset, split=split, noise=noise, tta=tta, plots=plots, model_class=model_class, overwrite=overwrite
     )
     print(format_scores(scores, as_json))
 

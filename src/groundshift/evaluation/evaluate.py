@@ -30,12 +30,14 @@ def evaluate(
     *,
     split: str = "test",
     noise: float = 0,
+    tta: bool = False,
     plots: str | PathLike[str] | None = None,
     model_class: ModelClass | None = None,
     overwrite: bool = False,
 ) -> Scores:
     """Score a trained model on one split, at full resolution and tiled as `detect` tiles a scene.
 
+    `tta` averages the probabilities over four quarter turns of each tile.
     `plots` is a folder for the confusion matrix and each pair's error map.
     """
     check_noise(noise)
@@ -44,10 +46,10 @@ def evaluate(
     card = read_card(Path(run))
     data, split = open_dataset(Path(dataset), card.target, bands=card.dataset_bands), split_name(split)
     if plots is None:
-        return evaluate_on(Path(run), data, split, noise)
+        return evaluate_on(Path(run), data, split, noise, tta=tta)
     drawn = _samples(Run(Path(run)), data, split)
     clear_for_writing(Path(plots), ["confusion.png", "errors/*-errors.png"], overwrite)
-    scores = evaluate_on(Path(run), data, split, noise, Path(plots), drawn)
+    scores = evaluate_on(Path(run), data, split, noise, Path(plots), drawn, tta)
     draw_confusion(Path(plots) / "confusion.png", scores)
     return scores
 
@@ -64,14 +66,20 @@ def error_map_path(folder: Path, sample: Sample) -> Path:
 
 
 def evaluate_on(
-    run: Path, data: Dataset, split: str, noise: float, plots: Path | None = None, drawn: Sequence[Sample] = ()
+    run: Path,
+    data: Dataset,
+    split: str,
+    noise: float,
+    plots: Path | None = None,
+    drawn: Sequence[Sample] = (),
+    tta: bool = False,
 ) -> Scores:
     samples, to_draw = _samples(Run(run), data, split), set(drawn)
     network, card = load_checkpoint(run)
     matching = _match_classes(card.classes, data)
     names = matching.names
     confusions = []
-    predictions = predict_samples(network.to(best_device()), data, samples, card.tile, noise)
+    predictions = predict_samples(network.to(best_device()), data, samples, card.tile, noise, tta)
     for each in tracked(predictions, "Evaluating", len(samples)):
         predicted, truth = matching.predicted[each.classes], matching.true[each.pair.target]
         confusions.append(confusion_matrix(predicted, truth, len(names)))
@@ -86,6 +94,8 @@ def evaluate_on(
         "tile": card.tile,
         "noise": noise,
     }
+    if tta:
+        protocol["tta"] = "four quarter turns"
     if data.target == "transitions":
         protocol["sek"] = "transitions"
     return scores_over_pairs(confusions, names, protocol)

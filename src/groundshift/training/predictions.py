@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from groundshift.datasets.dataset import Dataset, LabelledPair
 from groundshift.datasets.layouts import Sample
 from groundshift.models.inference import predict_tiles
 from groundshift.models.network import Network
-from groundshift.tiling import classify
+from groundshift.tiling import Probabilities, classify
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,23 @@ class Prediction:
 
 
 def predict_samples(
-    network: Network, dataset: Dataset, samples: Iterable[Sample], tile: int, noise: float = 0
+    network: Network, dataset: Dataset, samples: Iterable[Sample], tile: int, noise: float = 0, tta: bool = False
 ) -> Iterator[Prediction]:
     """`noise` is the deviation of Gaussian noise on images scaled 0 to 1. Every model meets the same noise."""
     network.eval()
+
+    def predict(*dates: NDArray[Any]) -> Probabilities:
+        answers = []
+        for turns in range(4 if tta else 1):
+            before, after = np.rot90(np.stack(dates), turns, (-2, -1))
+            answers.append(np.rot90(predict_tiles(network, [(before, after)])[0], -turns, (-2, -1)))
+        return np.asarray(np.mean(answers, 0))
+
     for number, sample in enumerate(samples):
         pair = dataset.load(sample)
         images = np.stack([pair.before, pair.after])
         if noise:
             draws = np.random.default_rng(number).standard_normal(images.shape, np.float32)
             images = (images / np.float32(255) + np.float32(noise) * draws).clip(0, 1)
-        classes = classify(lambda *dates: predict_tiles(network, [dates])[0], images[0], images[1], tile)
+        classes = classify(predict, images[0], images[1], tile)
         yield Prediction(sample, pair, classes)
