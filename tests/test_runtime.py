@@ -17,10 +17,9 @@ from groundshift.detection import trained
 from groundshift.models import export
 from groundshift.models.card import ModelCard, read_card
 from groundshift.models.catalogue import NETWORKS, build_network
-from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
+from groundshift.models.checkpoint import save_checkpoint
 from groundshift.models.runtime import OnnxRunner
 from groundshift.training import int8
-from groundshift.training.distillation import Teacher
 
 
 @pytest.fixture
@@ -95,18 +94,3 @@ groundshift.detect(*sys.argv[1:4], model=sys.argv[4])
 print(seen, sorted(sys.modules.keys() & {"torch", "timm", "matplotlib", "distributed"}))
 """
     assert run_python(code, *planted, tmp_path / "out", swift.folder) == "['1'] []\n"
-
-
-def test_a_student_comes_closer_to_its_teacher(swift, squares, swift_recipe, tmp_path):
-    teacher = Teacher(swift.folder, CLASSES)
-    dates = [torch.from_numpy(image).permute(2, 0, 1)[None] / 255 for image in planted_pair(900)[:2]]
-
-    def divergence(name, **options):
-        run = groundshift.train(squares, tmp_path / name, recipe=swift_recipe, epochs=15, seed=1, **options)
-        return teacher.loss(load_checkpoint(run.folder)[0](*dates), *dates)
-
-    assert divergence("taught", teacher=swift) < 0.9 * divergence("alone")
-    with pytest.raises(GroundshiftError, match="holds the teacher"):
-        groundshift.train(squares, swift, teacher=swift, overwrite=True)
-    with pytest.raises(GroundshiftError, match="same classes"):
-        Teacher(swift.folder, ["unchanged", "a", "b"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from timm.models import ConvNeXt
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from groundshift.errors import GroundshiftError
 from groundshift.models.feature_maps import blocks_at, feature_maps, is_vit
 from groundshift.models.layers import Normalise
 from groundshift.models.lora import LoRA, add_lora
+from groundshift.models.precision import has_bf16
 from groundshift.models.pretrained import create_model
 
 _SHORT_SEQUENCE = 400  # tokens
@@ -86,13 +88,6 @@ class Backbone(nn.Module):
         parts = [part for part in self.modules() if isinstance(part, LoRA | Adapter)]
         return {parameter: limits[type(part)] for part in parts for parameter in part.parameters()}
 
-    def round_frozen_weights(self) -> None:
-        """Convert the frozen linear layers to bf16 once, where autocast would convert them at every step."""
-        for layer in self.model.modules():
-            for parameter in layer.parameters() if isinstance(layer, nn.Linear) else ():
-                if not parameter.requires_grad:
-                    parameter.data = parameter.data.bfloat16()
-
     def forward(self, image: Tensor) -> list[Tensor]:
         image = self.normalise(image)
         if self.is_vit:
@@ -106,3 +101,12 @@ class Backbone(nn.Module):
             for block in self.model.blocks:
                 block.attn.fused_attn = not plain
         return feature_maps(self.model, image, self.taps)
+
+
+def round_frozen_weights(network: nn.Module, device: torch.device) -> None:
+    """Convert a backbone's frozen linear layers to bf16 once, where autocast would convert them at every step."""
+    backbones = [part for part in network.children() if isinstance(part, Backbone) and has_bf16(device)]
+    for layer in (layer for backbone in backbones for layer in backbone.modules() if isinstance(layer, nn.Linear)):
+        for parameter in layer.parameters():
+            if not parameter.requires_grad:
+                parameter.data = parameter.data.bfloat16()

@@ -37,6 +37,10 @@ class Network(nn.Module):
         """Layers, in the order that they run, whose `heat` method maps their inputs to `(B, h, w)`."""
         return {}
 
+    def encoder_tap(self) -> nn.Module | None:
+        """For distillation: a layer that returns the encoder's deepest features, `(2B, C, h, w)`, BEFORE's first."""
+        return None
+
     def rate_limits(self) -> dict[nn.Parameter, float]:
         """A ceiling on the learning rate, for each parameter that needs one."""
         return {}

@@ -156,6 +156,7 @@ class TriPathDino(Network):
             settings.vit_stride,
             settings.frozen_share,
         )
+        self.encoded = nn.Identity()
         self.project = nn.ModuleList(
             conv_norm_act(channels, width, 1, nn.Identity) for channels in self.backbone.channels
         )
@@ -171,7 +172,9 @@ class TriPathDino(Network):
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         dates = torch.cat([before, after])
-        taps = [project(tap).chunk(2) for project, tap in zip(self.project, self.backbone(dates), strict=True)]
+        levels = self.backbone(dates)
+        levels[-1] = self.encoded(levels[-1])
+        taps = [project(level).chunk(2) for project, level in zip(self.project, levels, strict=True)]
         s1, s2 = [tap[0] for tap in taps], [tap[1] for tap in taps]
         f_fuse = self.main_path(s1, s2)
         if self.third_path:
@@ -181,6 +184,9 @@ class TriPathDino(Network):
             features = self.detail(shrunk(dates, self.settings.detail_shrink), features)
         logits: Tensor = self.classify(features)
         return logits
+
+    def encoder_tap(self) -> nn.Module:
+        return self.encoded
 
     def rate_limits(self) -> dict[nn.Parameter, float]:
         return self.backbone.rate_limits()

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from groundshift.errors import GroundshiftError
-from groundshift.models.backbone import Backbone
+from groundshift.models.backbone import round_frozen_weights
 from groundshift.models.inference import as_input
 from groundshift.models.network import Network
-from groundshift.models.precision import fast_precision, has_bf16
+from groundshift.models.precision import fast_precision
 from groundshift.terminal import progress_bar, say
 from groundshift.threads import cores
 from groundshift.training.crops import Crops
@@ -43,9 +43,9 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
     accelerator = Accelerator(cpu=processes.device.type == "cpu")
     device, recipe = accelerator.device, job.recipe
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for part in network.children():
-        if isinstance(part, Backbone) and has_bf16(device):
-            part.round_frozen_weights()
+    round_frozen_weights(network, device)
+    if job.teacher:
+        job.teacher.teach(network, device)
     optimiser = make_optimiser(network, recipe.learning_rate, recipe.weight_decay, recipe.optimiser)
     if run.state_path.exists():
         progress = load_state(run.state_path, network, optimiser)
