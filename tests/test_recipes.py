@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from groundshift import GroundshiftError
@@ -16,6 +18,13 @@ def test_mscanets_paper_recipe():
     recipe = load_recipe("paper", "mscanet")
     assert (recipe.epochs, recipe.augment.rotate, recipe.augment.rare_crops) == (200, 45, 0)
     assert recipe.loss == load_recipe(model="mscanet").loss != load_recipe().loss
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("benchmarks/recipes/*")), ids=lambda path: path.stem
+)
+def test_the_recipes_of_the_published_results_load(path):
+    assert path.stem.startswith(load_recipe(path).model)
 
 
 def test_a_file_changes_only_what_it_names(tmp_path):

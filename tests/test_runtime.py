@@ -30,12 +30,17 @@ def planted(tmp_path):
 
 # Those that `detect` converts, and of the other baselines one with the parts that they share.
 @pytest.mark.parametrize(
-    "name", [name for name in NETWORKS if ModelCard(name, {}, ("a", "b"), {}).suits_onnx] + ["ddlnet"]
+    ("name", "settings"),
+    [
+        *((name, {}) for name in NETWORKS if ModelCard(name, {}, ("a", "b"), {}).suits_onnx),
+        ("ddlnet", {}),
+        ("tripath-dino", {"vit_stride": 24, "detail_shrink": 2, "frozen_share": 0.5}),  # grids that do not line up
+    ],
 )
 @torch.no_grad()
-def test_the_export_equals_pytorch_at_any_size(name, tiny_settings, tmp_path):
+def test_the_export_equals_pytorch_at_any_size(name, settings, tiny_settings, tmp_path):
     torch.manual_seed(0)
-    network = build_network(name, 3, tiny_settings[name])
+    network = build_network(name, 3, tiny_settings[name] | settings)
     for parameter in network.parameters():  # LoRA starts at zero
         parameter.add_(0.02 * torch.randn_like(parameter))
     network(*torch.rand(2, 2, 3, 64, 64))  # and batch norm as the identity

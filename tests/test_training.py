@@ -117,7 +117,7 @@ def test_two_commands_cannot_share_a_folder(squares, tiny_recipe, tmp_path):
         groundshift.train(squares, tmp_path, recipe=tiny_recipe, epochs=1)
 
 
-@pytest.mark.parametrize(("pair_seconds", "validations", "pairs"), [(1, 4, 6), (6, 1, 4)])
+@pytest.mark.parametrize(("pair_seconds", "validations", "pairs"), [(1, 2, 6), (6, 1, 4)])
 def test_minutes_hold_training_and_validation(tiny_recipe, tmp_path, monkeypatch, pair_seconds, validations, pairs):
     """On a simulated clock, where a step takes 7 s."""
     now = [0.0]
