@@ -14,6 +14,7 @@ from browsing import (
     inspect,
     labels_on_disk,
     name_class,
+    on_screen,
     open_app,
     pick,
     rectangle,
@@ -134,6 +135,24 @@ def test_the_pen_stays_on_and_draws_small_objects_and_corners_can_be_moved(page,
         all_saved(page)
         areas = shapely.area(shapes(app))
     assert len(areas) == 4 and areas[:2] == pytest.approx(64, rel=0.35) and areas[2] > 1000 and areas[3] > 5000
+
+
+def test_a_save_that_ends_during_the_drag_of_a_corner_does_not_drop_it(page, project):
+    with reviewing(project.plain) as app:
+        open_app(page, app)
+        held = []
+        page.route("**/edits*", lambda route: held.append(route), times=1)
+        rectangle(page, (200, 100, 260, 160))
+        expect(inspect(page, 230, 130, "label")).to_be_visible()
+        page.mouse.move(*on_screen(page, 260, 160))
+        page.mouse.down()
+        page.mouse.move(*on_screen(page, 270, 170), steps=3)
+        held[0].continue_()
+        all_saved(page)
+        page.mouse.move(*on_screen(page, 300, 200), steps=3)
+        page.mouse.up()
+        all_saved(page)
+        assert shapes(app)[0].area == pytest.approx(6000, rel=0.1)
 
 
 def test_one_history_undoes_and_redoes_everything(page, project):

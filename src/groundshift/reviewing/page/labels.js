@@ -22,7 +22,7 @@ export function containsPoint(geometry, [x, y], reach) {
 
 export function startLabels(maps, work, classes) {
   const drawn = new Map(), groups = maps.map((map) => L.layerGroup().addTo(map)), handles = maps.map((map) => L.layerGroup().addTo(map));
-  let selected = null, isShown = true, withHandles;
+  let selected = null, isShown = true, withHandles, held = null;
 
   function shape({ geometry }, colour, isSelected) {
     if (geometry.radius) return outline(geometry, { color: colour, opacity: 0.6, weight: 2 * geometry.radius * 2 ** maps[1].getZoom() });
@@ -43,6 +43,7 @@ export function startLabels(maps, work, classes) {
       if (drawn.has(key)) continue;
       drawn.set(key, { look: looks.get(key), layers: groups.map((group) => shape(label, classes.colour(label.class), key === selected).addTo(group)) });
     }
+    if (held && held === selected) return; // new handles, as after a save's reply, would end the drag
     if (withHandles === (withHandles = selected && selected + looks.get(selected))) return;
     for (const group of handles) {
       group.clearLayers();
@@ -57,7 +58,7 @@ export function startLabels(maps, work, classes) {
         const moved = structuredClone(geometry);
         move(moved, rounded(target.getLatLng()));
         work.change("move a corner", ["label", key, { ...work.records("label").get(key), geometry: moved }]);
-      });
+      }).getElement().addEventListener("pointerdown", () => (held = key));
     };
     if (geometry.type === "Point") handle(geometry.coordinates, "", (moved, to) => (moved.coordinates = to));
     if (ringsOf(geometry).flat().length > MAX_HANDLES) return;
@@ -74,6 +75,8 @@ export function startLabels(maps, work, classes) {
     }));
   }
 
+  // The timeout lets Leaflet end the drag first.
+  for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => held && setTimeout(() => { held = null; render(); }));
   maps[1].on("zoomend", () => { withHandles = undefined; render(); });
   work.on(["label", "class"], render);
   render();
