@@ -66,6 +66,5 @@ class Teacher:
             return loss
         learned = self._features["student"]
         shown = F.interpolate(self._features["teacher"].float(), learned.shape[-2:], mode="bilinear", antialias=True)
-        return loss + _FEATURE_WEIGHT * (
-            1 - alignment(*(each.movedim(1, -1).flatten(0, 2) for each in (learned, shown)))
-        )
+        rows = [each.movedim(1, -1).flatten(0, 2) for each in (learned, shown)]
+        return loss + _FEATURE_WEIGHT * (1 - alignment(*rows))
