@@ -6,9 +6,8 @@ from typing import Annotated
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from groundshift.models.layers import Normalise, conv_norm_act, resize
+from groundshift.models.layers import Normalise, conv_norm_act, resize, shrunk
 from groundshift.models.swift import Swift, SwiftSettings
 
 _SPECTRAL_WIDTH = 16  # small, since this path runs at the finest resolution
@@ -31,7 +30,7 @@ class Student(Swift):
         self.classify = nn.Conv2d(_SPECTRAL_WIDTH, classes, 1)
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
-        before, after = (F.avg_pool2d(image, self.settings.shrink) for image in (before, after))
+        before, after = (shrunk(image, self.settings.shrink) for image in (before, after))
         context = self.context(self.decode(torch.cat([before[:, :3], after[:, :3]]).clamp(0, 1)))
         spectral = self.spectral(self.standardise(torch.cat([before, after], 1)))
         logits: Tensor = self.classify(self.fuse(spectral + resize(context, spectral.shape[-2:])))

@@ -30,9 +30,7 @@ class TriPathSettings:
     vit_stride: Literal[8, 16, 24, 32] = 32
     lora_rank: Annotated[int, Field(ge=0, le=256)] = 8
     adapter_width: Annotated[int, Field(ge=0, le=1024)] = 32
-    frozen_share: Annotated[float, Field(ge=0, le=1)] = (
-        0  # the first blocks get no LoRA or adapter, so no backward pass
-    )
+    frozen_share: Annotated[float, Field(ge=0, le=1)] = 0  # of the first blocks, which get no LoRA or adapter
 
 
 class DifferenceExtractor(nn.Module):
