@@ -41,6 +41,18 @@ def test_muon_moves_a_kernel_along_its_orthogonalised_momentum(monkeypatch, in_b
     assert update.square().mean().sqrt() == pytest.approx(0.2, rel=0.2)
 
 
+def test_muon_treats_each_of_two_equal_shapes_by_itself():
+    def stepped(count):
+        torch.manual_seed(0)
+        network = nn.Sequential(*(nn.Linear(8, 16, bias=False) for _ in range(2)))
+        for weight, scale in zip(network.parameters(), (1, 1e-4), strict=True):
+            weight.grad = scale * torch.randn_like(weight)
+        optimiser_of(network[-count:], "muon").step()
+        return network[1].weight
+
+    assert torch.allclose(stepped(2), stepped(1), atol=RATE / 50)
+
+
 def test_muon_leaves_the_other_parameters_to_adamw():
     ours, reference = layers(), layers()
     step(ours, optimiser_of(ours, "muon"), 0)

@@ -1,5 +1,6 @@
 """The Muon optimiser (Jordan et al. 2024). PyTorch's takes no convolutions, and timm's always works in bf16."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -21,9 +22,13 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            by_shape = defaultdict(list)  # small matrices cost far less in a batch
             for weight in group["params"]:
                 if weight.grad is not None and weight.ndim > 1 and min(weight.shape[:2]) >= _FEWEST_CHANNELS:
-                    update = _orthogonalised(self._nesterov(weight, weight.grad))
+                    by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                updates = _orthogonalised([self._nesterov(weight, weight.grad) for weight in weights])
+                for weight, update in zip(weights, updates, strict=True):
                     weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
                     weight.grad = None  # so that AdamW passes it by
         return super().step(closure)
@@ -34,10 +39,10 @@ class Muon(torch.optim.AdamW):
         return gradient.lerp_(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
 
 
-def _orthogonalised(update: Tensor) -> Tensor:
-    """A kernel counts as a matrix with a row for each output channel."""
-    channels_last = update.movedim(1, -1)  # as the kernels lie in memory, so flattening copies nothing
-    matrix = channels_last.flatten(1)
-    dtype = torch.bfloat16 if has_bf16(update.device) else torch.float32
-    orthogonal = zeropower_via_newtonschulz(matrix, _ITERATIONS, _COEFFICIENTS, dtype=dtype)
-    return orthogonal.mul_(_UPDATE_RMS * max(matrix.shape) ** 0.5).reshape(channels_last.shape).movedim(-1, 1)
+def _orthogonalised(updates: list[Tensor]) -> Tensor:
+    """Each by itself, and all of one shape. A kernel counts as a matrix with a row for each output channel."""
+    channels_last = torch.stack([update.movedim(1, -1) for update in updates])  # as the kernels lie in memory
+    matrices = channels_last.flatten(2)
+    dtype = torch.bfloat16 if has_bf16(matrices.device) else torch.float32
+    orthogonal = zeropower_via_newtonschulz(matrices, _ITERATIONS, _COEFFICIENTS, dtype=dtype)
+    return orthogonal.mul_(_UPDATE_RMS * max(matrices.shape[1:]) ** 0.5).reshape(channels_last.shape).movedim(-1, 2)
