@@ -74,10 +74,10 @@ def train(
     if model_class:
         model_name(model_class)
     settings = load_recipe(recipe, name or (earlier.architecture if earlier else None), backbone)
-    if earlier and (settings.model != earlier.architecture or backbone or settings.network):
+    if earlier and settings.model != earlier.architecture:
         raise GroundshiftError(
-            f"{from_run} is a {earlier.architecture}, and fine-tuning keeps it as it is built. Leave out --model, "
-            "--backbone and the recipe's [network] table."
+            f"{from_run} is a {earlier.architecture}, and fine-tuning cannot make it a {settings.model}. Leave out "
+            "--model, or distil it with --teacher."
         )
     budget = make_budget(epochs, minutes, settings.epochs)
     if pixel_size is not None and not 0.001 <= pixel_size <= 10_000:
@@ -128,7 +128,7 @@ def train_on(
 
     torch.manual_seed(seed)
     if start:
-        network = network_to_fine_tune(start, data.classes, data.bands)
+        network = network_to_fine_tune(start, data.classes, data.bands, recipe.network)
     else:
         network = build_network(recipe.model, len(data.classes), recipe.network, bands=len(data.bands))
     recipe = replace(recipe, network=asdict(network.settings))
