@@ -24,6 +24,8 @@ class Network(nn.Module):
         super().__init__()
         self.settings = settings
         self.bands: int = getattr(settings, "bands", 3)  # of each date. Any beyond red, green and blue follow those
+        # For distillation: a layer that returns the encoder's deepest features, `(2B, C, h, w)`, BEFORE's first.
+        self.encoder_tap: nn.Module | None = None
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         """For sizes that are a multiple of `size_multiple`. The result may be coarser than the input."""
@@ -36,10 +38,6 @@ class Network(nn.Module):
     def attention_layers(self) -> dict[str, nn.Module]:
         """Layers, in the order that they run, whose `heat` method maps their inputs to `(B, h, w)`."""
         return {}
-
-    def encoder_tap(self) -> nn.Module | None:
-        """For distillation: a layer that returns the encoder's deepest features, `(2B, C, h, w)`, BEFORE's first."""
-        return None
 
     def rate_limits(self) -> dict[nn.Parameter, float]:
         """A ceiling on the learning rate, for each parameter that needs one."""

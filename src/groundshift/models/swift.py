@@ -51,7 +51,7 @@ class Swift(Network):
             for width, outputs in zip(widths, [*widths[1:], widths[-1]], strict=True)
         )
         self.classify = nn.Conv2d(widths[-1], classes, 1)
-        self.encoded = nn.Identity()
+        self.encoder_tap: nn.Module = nn.Identity()
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         dates = torch.cat([shrunk(image, self.settings.shrink) for image in (before, after)])
@@ -61,7 +61,7 @@ class Swift(Network):
     def decode(self, dates: Tensor) -> Tensor:
         """Features of change at the finest level, from a batch of all BEFORE images and then all AFTER images."""
         levels = feature_maps(self.encoder, self.normalise(dates), self.taps)
-        levels[-1] = self.encoded(levels[-1])
+        levels[-1] = self.encoder_tap(levels[-1])
         features: Tensor | None = None
         for level, compare, refine in zip(levels[::-1], self.compare, self.refine, strict=True):
             first, second = level.chunk(2)
@@ -69,9 +69,6 @@ class Swift(Network):
             features = refine(compared if features is None else compared + resize(features, compared.shape[-2:]))
         assert features is not None
         return features
-
-    def encoder_tap(self) -> nn.Module:
-        return self.encoded
 
     def explained_layers(self) -> dict[str, nn.Module]:
         return {"Coarsest level": self.refine[0], "Decoder": self.refine[-1]}

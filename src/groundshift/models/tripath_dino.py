@@ -154,7 +154,7 @@ class TriPathDino(Network):
             settings.vit_stride,
             settings.frozen_share,
         )
-        self.encoded = nn.Identity()
+        self.encoder_tap: nn.Module = nn.Identity()
         self.project = nn.ModuleList(
             conv_norm_act(channels, width, 1, nn.Identity) for channels in self.backbone.channels
         )
@@ -171,7 +171,7 @@ class TriPathDino(Network):
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         dates = torch.cat([before, after])
         levels = self.backbone(dates)
-        levels[-1] = self.encoded(levels[-1])
+        levels[-1] = self.encoder_tap(levels[-1])
         taps = [project(level).chunk(2) for project, level in zip(self.project, levels, strict=True)]
         s1, s2 = [tap[0] for tap in taps], [tap[1] for tap in taps]
         f_fuse = self.main_path(s1, s2)
@@ -182,9 +182,6 @@ class TriPathDino(Network):
             features = self.detail(shrunk(dates, self.settings.detail_shrink), features)
         logits: Tensor = self.classify(features)
         return logits
-
-    def encoder_tap(self) -> nn.Module:
-        return self.encoded
 
     def rate_limits(self) -> dict[nn.Parameter, float]:
         return self.backbone.rate_limits()

@@ -52,7 +52,7 @@ class Teacher:
         self._network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         fold_weights(self._network)
         round_frozen_weights(self._network, device)
-        own, taught = student.encoder_tap(), self._network.encoder_tap()
+        own, taught = student.encoder_tap, self._network.encoder_tap
         if own and taught:
             own.register_forward_hook(lambda _, __, output: self._features.update(student=output))
             taught.register_forward_hook(lambda _, __, output: self._features.update(teacher=output))

@@ -27,12 +27,12 @@ def predict_samples(
     """`noise` is the deviation of Gaussian noise on images scaled 0 to 1. Every model meets the same noise."""
     network.eval()
 
-    def predict(*dates: NDArray[Any]) -> Probabilities:
-        answers = []
-        for turns in range(4 if tta else 1):
-            before, after = np.rot90(np.stack(dates), turns, (-2, -1))
-            answers.append(np.rot90(predict_tiles(network, [(before, after)])[0], -turns, (-2, -1)))
-        return np.asarray(np.mean(answers, 0))
+    def predict(before: NDArray[Any], after: NDArray[Any], turns: int = 0) -> Probabilities:
+        turned = np.rot90(before, turns, (-2, -1)), np.rot90(after, turns, (-2, -1))
+        return np.rot90(predict_tiles(network, [turned])[0], -turns, (-2, -1))
+
+    def averaged(before: NDArray[Any], after: NDArray[Any]) -> Probabilities:
+        return np.asarray(np.mean([predict(before, after, turns) for turns in range(4)], 0))
 
     for number, sample in enumerate(samples):
         pair = dataset.load(sample)
@@ -40,5 +40,5 @@ def predict_samples(
         if noise:
             draws = np.random.default_rng(number).standard_normal(images.shape, np.float32)
             images = (images / np.float32(255) + np.float32(noise) * draws).clip(0, 1)
-        classes = classify(predict, images[0], images[1], tile)
+        classes = classify(averaged if tta else predict, images[0], images[1], tile)
         yield Prediction(sample, pair, classes)
