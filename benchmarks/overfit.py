@@ -34,7 +34,7 @@ def crops(data):
 def overfit(name, classes, before, after, target):
     torch.manual_seed(0)
     recipe, device = load_recipe(model=name), before.device
-    network = build_network(name, len(classes), recipe.network).to(device, memory_format=torch.channels_last)
+    (network := build_network(name, len(classes), recipe.network)).place(device)
 
     def loss():
         with fast_precision(device):

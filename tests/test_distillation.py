@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import CLASSES, planted_pair
 
 import groundshift
 from groundshift import GroundshiftError
-from groundshift.models.checkpoint import load_checkpoint
+from groundshift.models.checkpoint import load_checkpoint, save_checkpoint
 from groundshift.training.distillation import Teacher, alignment
 
 
@@ -41,3 +43,10 @@ def test_features_are_compared_between_networks_on_different_grids(swift, traine
         return (teacher.loss(student(*dates), *dates) - of_logits).item()
 
     assert feature_term(swift) == pytest.approx(0, abs=0.02) and feature_term(trained) > 0.1
+
+
+def test_a_collapsed_teacher_is_refused(swift, tmp_path):
+    network, card = load_checkpoint(swift.folder)
+    save_checkpoint(tmp_path, network, replace(card, collapsed=True))
+    with pytest.raises(GroundshiftError, match="has collapsed"):
+        Teacher(tmp_path, CLASSES)

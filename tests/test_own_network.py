@@ -1,21 +1,16 @@
-"""A user's own class, and fine-tuning."""
+"""A user's own class."""
 
 import json
-import shutil
-from dataclasses import replace
 
 import onnx
 import pytest
 import torch
-from helpers import CLASSES, TINY_TRAINING, planted_pair, save_geotiff
+from helpers import TINY_TRAINING, planted_pair, save_geotiff
 
 import groundshift
 from groundshift import GroundshiftError
 from groundshift.models import custom
-from groundshift.models.card import read_card
 from groundshift.models.catalogue import build_network
-from groundshift.models.checkpoint import save_checkpoint
-from groundshift.training.fine_tuning import network_to_fine_tune
 
 NAME = "own_network:Tiny"
 
@@ -79,47 +74,9 @@ def test_what_is_no_module_is_refused(name, cause):
         custom.model_name(name)
 
 
-def test_fine_tuning_keeps_each_known_class_whatever_its_value(trained):
-    images, bands = torch.rand(2, 1, 3, 64, 64), read_card(trained.folder).bands
-    earlier = groundshift.load_model(trained)(*images)
-    now = network_to_fine_tune(trained.folder, ["unchanged", "Blue Tent", "crater", "red roof"], bands).eval()(*images)
-    assert torch.allclose(now[:, [0, 3, 1]], earlier, atol=1e-5)
-    assert torch.allclose(now[:, 2], earlier[:, 1:].mean(1), atol=1e-5)
-
-
-def test_fine_tuning_may_change_a_setting_that_needs_no_other_weights(trained, squares, tmp_path):
-    earlier = read_card(trained.folder).settings
-    stride = 8 if earlier["vit_stride"] == 16 else 16
-    network = f"[network]\nvit_stride = {stride}\nwidth = {earlier['width']}\n"
-    (recipe := tmp_path / "finer.toml").write_text(TINY_TRAINING.replace("1e-2", "1e-9") + network)
-    run = groundshift.train(squares, tmp_path / "run", from_run=trained, recipe=recipe, epochs=1)
-    assert read_card(run.folder).settings == earlier | {"vit_stride": stride}
-    for old, new in zip(*(groundshift.load_model(each).parameters() for each in (trained, run)), strict=True):
-        assert torch.allclose(old, new, atol=1e-5)
-
-
-@pytest.mark.parametrize(("name", "value"), [("width", 64), ("mlha", False)])
-def test_fine_tuning_refuses_a_setting_that_needs_other_weights(trained, name, value):
-    with pytest.raises(GroundshiftError, match=f"`{name}` = .* needs other weights"):
-        network_to_fine_tune(trained.folder, CLASSES, read_card(trained.folder).bands, {name: value})
-
-
-def test_fine_tuning_refuses_another_backbone_of_the_same_shape(tmp_path, trained):
-    settings, card = {"backbone": "resnet18.a1_in1k"}, read_card(trained.folder)
-    network = build_network("stnet", len(CLASSES), settings, pretrained=False)
-    save_checkpoint(tmp_path, network, replace(card, architecture="stnet", settings=settings))
-    with pytest.raises(GroundshiftError, match="needs other weights"):
-        network_to_fine_tune(tmp_path, CLASSES, card.bands, {"backbone": "resnet18.tv_in1k"})
-
-
-def test_fine_tuning_starts_where_the_model_stood(trained, squares, tmp_path):
-    data = shutil.copytree(squares, tmp_path / "data")
-    (data / "classes.json").write_text(json.dumps([*CLASSES[:2], "camp"]))
-    (tmp_path / "slow.toml").write_text(TINY_TRAINING.replace("1e-2", "1e-6"))
-    options = {"from_run": trained, "recipe": tmp_path / "slow.toml", "epochs": 1}
-    run = groundshift.train(data, tmp_path / "run", **options)
-    assert read_card(run.folder).classes[2] == "camp" and groundshift.evaluate(run, data).classes[1].f1 > 0.7
-    with pytest.raises(GroundshiftError, match="cannot make it a bit"):
-        groundshift.train(data, tmp_path / "other", model="bit", **options)
-    with pytest.raises(GroundshiftError, match="holds the model to start from"):
-        groundshift.train(data, trained, overwrite=True, **options)
+def test_layers_of_any_kind_train_and_detect(squares, dates, tmp_path):
+    (recipe := tmp_path / "muon.toml").write_text(f'{TINY_TRAINING}optimiser = "muon"')
+    run = groundshift.train(squares, tmp_path / "run", model="own_network:Unusual", recipe=recipe, epochs=10)
+    assert run.record["outcome"]["best"]["validation"]["f1"] > 0.5
+    groundshift.detect(*dates, tmp_path / "out", model=run.folder)
+    assert (tmp_path / "out/change.tif").exists()

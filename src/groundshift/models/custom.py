@@ -54,6 +54,8 @@ def named_class(name: str) -> type[nn.Module]:
 
 
 class CustomNetwork(Network):
+    memory_format = torch.preserve_format  # channels-last breaks `view` and 3D convolutions
+
     def __init__(self, name: str, classes: int, bands: int, settings: Any) -> None:
         super().__init__(classes, settings, pretrained=False)
         own, self._name, self._classes, self.bands = named_class(name), name, classes, bands
@@ -72,6 +74,8 @@ class CustomNetwork(Network):
             ) from error
         self.module = own(**arguments)
         self.size_multiple = int(getattr(self.module, "size_multiple", Network.size_multiple))
+        if any(map(nn.parameter.is_lazy, self.parameters())):  # a first pass gives such layers their sizes
+            self.eval()(*torch.zeros(2, 1, bands, 64, 64))
 
     def logits(self, before: Tensor, after: Tensor) -> Tensor:
         logits = self.module(before.contiguous(), after.contiguous())

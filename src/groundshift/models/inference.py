@@ -22,7 +22,7 @@ def as_input(images: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def ready(network: Network) -> Network:
-    network.eval().to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.eval().place(best_device())
     return network
 
 

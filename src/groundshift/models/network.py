@@ -18,6 +18,7 @@ class Network(nn.Module):
     Settings: ClassVar[type[Any]]  # a frozen dataclass: the recipe's [network] table
     size_multiple: int = 32
     is_exportable: ClassVar[bool] = True  # to ONNX, at any size
+    memory_format: ClassVar[torch.memory_format] = torch.channels_last  # the faster one for convolutions
     ablations: ClassVar[tuple[tuple[str, dict[str, Any]], ...]] = ()  # each row's name and switches
 
     def __init__(self, classes: int, settings: Any, pretrained: bool) -> None:
@@ -42,6 +43,9 @@ class Network(nn.Module):
     def rate_limits(self) -> dict[nn.Parameter, float]:
         """A ceiling on the learning rate, for each parameter that needs one."""
         return {}
+
+    def place(self, device: torch.device) -> None:
+        self.to(device, memory_format=self.memory_format)  # type: ignore[call-overload]
 
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         height, width = before.shape[-2:]

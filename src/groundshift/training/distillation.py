@@ -31,6 +31,10 @@ def alignment(first: Tensor, second: Tensor) -> Tensor:
 class Teacher:
     def __init__(self, folder: Path, classes: Sequence[str], bands: Sequence[str] = COLOURS) -> None:
         self._network, card = load_checkpoint(folder)
+        if card.collapsed:
+            raise GroundshiftError(
+                f'The teacher {folder} has collapsed: it answers "unchanged" nearly everywhere. Train it longer.'
+            )
         if lacking := [name for name in card.dataset_bands if name not in bands]:
             raise GroundshiftError(f"The teacher {folder} needs the band '{lacking[0]}'. Add it to --bands.")
         self._bands = [*map(bands.index, card.dataset_bands)]
@@ -49,7 +53,7 @@ class Teacher:
 
     def teach(self, student: Network, device: torch.device) -> None:
         """From now on, `loss` also compares the two encoders' features, if both networks show them."""
-        self._network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.requires_grad_(False).place(device)
         fold_weights(self._network)
         round_frozen_weights(self._network, device)
         own, taught = student.encoder_tap, self._network.encoder_tap

@@ -42,7 +42,7 @@ def fit(network: Network, job: Job, run: Run, started: float) -> Progress:
     processes = init_distributed()
     accelerator = Accelerator(cpu=processes.device.type == "cpu")
     device, recipe = accelerator.device, job.recipe
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.place(device)
     round_frozen_weights(network, device)
     if job.teacher:
         job.teacher.teach(network, device)

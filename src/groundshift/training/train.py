@@ -79,6 +79,8 @@ def train(
             f"{from_run} is a {earlier.architecture}, and fine-tuning cannot make it a {settings.model}. Leave out "
             "--model, or distil it with --teacher."
         )
+    if earlier and backbone:
+        raise GroundshiftError(f"Fine-tuning takes all its weights from {from_run}. Leave out --backbone.")
     budget = make_budget(epochs, minutes, settings.epochs)
     if pixel_size is not None and not 0.001 <= pixel_size <= 10_000:
         raise GroundshiftError(f"--pixel-size is the side of a pixel in metres, such as 0.5, not {pixel_size:g}.")

@@ -75,7 +75,7 @@ def distil(
     sample = torch.cat([each.values.flatten(0, 1)[:, ::8, ::8].flatten(1) for each in examples], 1).float()
     student.standardise.mean.copy_(sample.mean(1)[:, None, None])
     student.standardise.std.copy_(sample.std(1)[:, None, None] + _MIN_INPUT_STD)
-    student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    student.place(device)
 
     sizes = np.array([[count for count, _ in each.centres] for each in examples], float)
     crop_probabilities = (sizes / sizes.sum(0).clip(1) * _CROP_CENTRES).ravel()
