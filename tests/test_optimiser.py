@@ -61,6 +61,17 @@ def test_muon_leaves_the_other_parameters_to_adamw():
     assert differing == ["1.weight"]
 
 
+def test_muon_leaves_embeddings_and_normalisation_of_any_shape_to_adamw():
+    def stepped(name):
+        torch.manual_seed(0)
+        network = nn.Sequential(nn.Embedding(8, 8), nn.LayerNorm([8, 8]))
+        (network(torch.arange(8)) * torch.randn(8, 8)).sum().backward()
+        optimiser_of(network, name).step()
+        return network.parameters()
+
+    assert all(map(torch.equal, stepped("muon"), stepped("adamw")))
+
+
 @pytest.mark.parametrize("name", ["adamw", "muon"])
 def test_a_saved_state_continues_exactly(name, tmp_path):
     network, resumed = layers(), layers()

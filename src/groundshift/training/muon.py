@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from timm.optim.muon import zeropower_via_newtonschulz
-from torch import Tensor
+from torch import Tensor, nn
 
 from groundshift.models.precision import has_bf16
 
@@ -19,12 +19,22 @@ _FEWEST_CHANNELS = 4  # a judgement: it leaves out colour inputs, depthwise kern
 class Muon(torch.optim.AdamW):
     """Weight matrices move along their orthogonalised momentum. All other parameters are left to AdamW."""
 
+    def __init__(self, groups: list[dict[str, Any]], network: nn.Module) -> None:
+        super().__init__(groups, fused=True)
+        self._matrices = {
+            weight
+            for layer in network.modules()
+            for name, weight in layer.named_parameters(recurse=False)
+            if not isinstance(layer, nn.Embedding | nn.LayerNorm | nn.RMSNorm) and not name.endswith("bias")
+            if weight.ndim > 1 and min(weight.shape[:2]) >= _FEWEST_CHANNELS
+        }
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             by_shape = defaultdict(list)  # small matrices cost far less in a batch
             for weight in group["params"]:
-                if weight.grad is not None and weight.ndim > 1 and min(weight.shape[:2]) >= _FEWEST_CHANNELS:
+                if weight.grad is not None and weight in self._matrices:
                     by_shape[weight.shape].append(weight)
             for weights in by_shape.values():
                 updates = _orthogonalised([self._nesterov(weight, weight.grad) for weight in weights])

@@ -21,7 +21,7 @@ def make_optimiser(
         {"params": list(own), "peak": peak, "weight_decay": weight_decay * decays}
         for (decays, peak), own in groupby(matrices_first, lambda each: (each.ndim > 1, peaks.get(each, peak_rate)))
     ]
-    return (Muon if name == "muon" else torch.optim.AdamW)(groups, fused=True)
+    return Muon(groups, network) if name == "muon" else torch.optim.AdamW(groups, fused=True)
 
 
 def set_rates(optimiser: torch.optim.Optimizer, share_of_peak: float) -> None:
