@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from groundshift import GroundshiftError
+from groundshift.models.catalogue import network_settings
 from groundshift.training.recipe import LossWeights, load_recipe
 
 
@@ -53,3 +54,11 @@ def test_mistakes_are_named(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(GroundshiftError, match=message):
         load_recipe(tmp_path / "mine.toml")
+
+
+def test_american_spellings_and_capitals_mean_the_same(tmp_path):
+    (tmp_path / "ours.toml").write_text('optimiser = "muon"\n[augment]\ncolour = 0.4\n[network]\npcm = "after"')
+    (tmp_path / "typed.toml").write_text('Optimizer = "Muon"\n[augment]\ncolor = 0.4\n[network]\nPCM = "After"')
+    ours, typed = (load_recipe(tmp_path / f"{name}.toml", "mscanet") for name in ("ours", "typed"))
+    assert (typed.optimiser, typed.augment) == ("muon", ours.augment)
+    assert network_settings("mscanet", typed.network) == network_settings("mscanet", ours.network)

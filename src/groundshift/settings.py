@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from groundshift.errors import GroundshiftError
 
 Item = TypeVar("Item")
 Settings = TypeVar("Settings")
+ANY_CASE = BeforeValidator(lambda choice: str(choice).lower())  # for a setting that is one of a few words
 
 
 def as_list(given: str | Sequence[Item]) -> list[str] | list[Item]:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from groundshift.models.layers import Normalise, conv_norm_act, resize, shrunk
 from groundshift.models.network import Network
+from groundshift.settings import ANY_CASE
 
 _HEAD_WIDTH = 32  # the usual size of an attention head; the paper gives none
 _convolution = partial(conv_norm_act, activation=nn.ReLU)  # GELU at full resolution takes a fifth of a CPU's time
@@ -25,7 +26,7 @@ class MSCASettings:
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     token_grid: Annotated[int, Field(ge=1, le=32)] = 8  # the semantic map's side
     separable_tokens: bool = False  # on: tokens are projected by depthwise-separable convolution, as pixels are
-    pcm: Literal["parallel", "after", "none"] = "parallel"  # its place beside the attention
+    pcm: Annotated[Literal["parallel", "after", "none"], ANY_CASE] = "parallel"  # its place beside the attention
     token_mean: bool = True  # ours: the convolution that stands in for attention also gets the tokens' mean
     shrink: Literal[1, 2] = 1  # ours: the network sees the images this many times smaller
 

@@ -1,7 +1,7 @@
 """Recipes: small TOML files that say how to train. docs/training.md explains each setting."""
 
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,9 +11,10 @@ from pydantic import ConfigDict, Field, with_config
 from groundshift.errors import GroundshiftError
 from groundshift.files import read_text
 from groundshift.models.catalogue import DEFAULT_MODEL, NETWORKS, network_class, network_settings
-from groundshift.settings import validated
+from groundshift.settings import ANY_CASE, validated
 
 _FOLDER = Path(__file__).with_name("recipes")
+_SPELLINGS = {"optimizer": "optimiser", "color": "colour"}
 _strict = with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
@@ -60,7 +61,7 @@ class Recipe:
     weight_decay: Amount
     loss: LossWeights
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
-    optimiser: Literal["adamw", "muon"] = "adamw"
+    optimiser: Annotated[Literal["adamw", "muon"], ANY_CASE] = "adamw"
     tile: Side = 512
     augment: Augmentation = Augmentation()
     network: dict[str, Any] = field(default_factory=dict)
@@ -126,7 +127,7 @@ def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise GroundshiftError(f"There is no recipe '{path}'. Give 'default', 'paper' or a TOML file.")
     try:
-        return _lower_keys(tomllib.loads(read_text(path)))
+        return _normalised_keys(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise GroundshiftError(
             f"{path} is not valid TOML: {error}. Correct that line: a decimal takes a point, text takes straight "
@@ -134,8 +135,11 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key.lower().replace("-", "_"): _lower_keys(value) if isinstance(value, dict) else value
-        for key, value in table.items()
-    }
+def _normalised_keys(table: dict[str, Any], spellings: Mapping[str, str] = _SPELLINGS) -> dict[str, Any]:
+    normalised = {}
+    for typed, value in table.items():
+        key = typed.lower().replace("-", "_")
+        if isinstance(value, dict):  # a user's own class spells its arguments as it likes
+            value = _normalised_keys(value, {} if key == "network" else spellings)
+        normalised[spellings.get(key, key)] = value
+    return normalised
