@@ -17,7 +17,7 @@ from groundshift.files import clear_for_writing
 from groundshift.metrics import Scores, confusion_matrix
 from groundshift.models.card import read_card
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.models.custom import ModelClass, model_name
+from groundshift.models.custom import ModelClass, permit_class
 from groundshift.models.inference import best_device
 from groundshift.terminal import tracked
 from groundshift.training.predictions import predict_samples
@@ -41,8 +41,7 @@ def evaluate(
     `plots` is a folder for the confusion matrix and each pair's error map.
     """
     check_noise(noise)
-    if model_class:
-        model_name(model_class)
+    permit_class(model_class)
     card = read_card(Path(run))
     data, split = open_dataset(Path(dataset), card.target, bands=card.dataset_bands), split_name(split)
     if plots is None:

@@ -12,7 +12,7 @@ from groundshift.errors import GroundshiftError
 from groundshift.files import atomic_write, write_json
 from groundshift.models.card import CARD_NAME, FEW_LABEL, WEIGHTS_NAME, ModelCard, read_card
 from groundshift.models.catalogue import build_network
-from groundshift.models.custom import ModelClass, model_name
+from groundshift.models.custom import ModelClass, permit_class
 from groundshift.models.few_label import FewLabel
 from groundshift.models.network import Network
 
@@ -61,6 +61,5 @@ def load_model(run: str | PathLike[str], *, model_class: ModelClass | None = Non
 
     For a class of your own, name it again as `model_class`. Your instance is then the network's `module`.
     """
-    if model_class:
-        model_name(model_class)
+    permit_class(model_class)
     return load_checkpoint(Path(run))[0]
