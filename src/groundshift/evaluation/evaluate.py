@@ -17,8 +17,9 @@ from groundshift.files import clear_for_writing
 from groundshift.metrics import Scores, confusion_matrix
 from groundshift.models.card import read_card
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.models.custom import ModelClass, permit_class
+from groundshift.models.custom import ModelClass
 from groundshift.models.inference import best_device
+from groundshift.models.permission import allow_class
 from groundshift.terminal import tracked
 from groundshift.training.predictions import predict_samples
 from groundshift.training.run_folder import Run
@@ -41,7 +42,7 @@ def evaluate(
     `plots` is a folder for the confusion matrix and each pair's error map.
     """
     check_noise(noise)
-    permit_class(model_class)
+    allow_class(model_class)
     card = read_card(Path(run))
     data, split = open_dataset(Path(dataset), card.target, bands=card.dataset_bands), split_name(split)
     if plots is None:

@@ -19,8 +19,9 @@ from groundshift.imagery.inputs import Bands, Options, band_list, open_inputs
 from groundshift.imagery.other_bands import model_band_indices
 from groundshift.imagery.scale import working_scale
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.models.custom import ModelClass, permit_class
+from groundshift.models.custom import ModelClass
 from groundshift.models.inference import as_input, best_device
+from groundshift.models.permission import allow_class
 from groundshift.sources.opening import Address
 from groundshift.terminal import say, tracked
 from groundshift.tiling import TileGrid
@@ -42,7 +43,7 @@ def explain(
 ) -> list[Path]:
     """Draw where a model looked: a Grad-CAM sheet for each mapped class, and one of attention if it has any."""
     folder = Path(output)
-    permit_class(model_class)
+    allow_class(model_class)
     network, card = load_checkpoint(Path(run))
     device = best_device()
     network.to(device)

@@ -12,9 +12,10 @@ from groundshift.errors import GroundshiftError
 from groundshift.files import atomic_write, write_json
 from groundshift.models.card import CARD_NAME, FEW_LABEL, WEIGHTS_NAME, ModelCard, read_card
 from groundshift.models.catalogue import build_network
-from groundshift.models.custom import ModelClass, permit_class
+from groundshift.models.custom import ModelClass
 from groundshift.models.few_label import FewLabel
 from groundshift.models.network import Network
+from groundshift.models.permission import allow_class
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
@@ -61,5 +62,5 @@ def load_model(run: str | PathLike[str], *, model_class: ModelClass | None = Non
 
     For a class of your own, name it again as `model_class`. Your instance is then the network's `module`.
     """
-    permit_class(model_class)
+    allow_class(model_class)
     return load_checkpoint(Path(run))[0]

@@ -31,12 +31,6 @@ def model_name(model: ModelClass) -> str:
     return name
 
 
-def permit_class(model_class: ModelClass | None) -> None:
-    """Let a checkpoint be built from the class that the user named, if any."""
-    if model_class:
-        model_name(model_class)
-
-
 def _import(name: str) -> Any:
     if name in _named:
         return _named[name]

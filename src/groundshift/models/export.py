@@ -13,8 +13,9 @@ import groundshift
 from groundshift.errors import GroundshiftError
 from groundshift.files import atomic_write
 from groundshift.models.checkpoint import load_checkpoint
-from groundshift.models.custom import ModelClass, permit_class
+from groundshift.models.custom import ModelClass
 from groundshift.models.lora import fold_weights
+from groundshift.models.permission import allow_class
 from groundshift.terminal import say
 
 
@@ -27,7 +28,7 @@ def export(
 ) -> Path:
     """Write a model as ONNX. It takes `before` and `after`, `(1, bands, H, W)` from 0 to 1, and returns `logits`."""
     path = Path(output)
-    permit_class(model_class)
+    allow_class(model_class)
     if path.suffix.lower() != ".onnx":
         raise GroundshiftError(f"{path} is not the name of an ONNX file. Give one that ends in .onnx.")
     if path.exists() and not overwrite:

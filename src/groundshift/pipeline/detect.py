@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from groundshift.imagery.inputs import Bands, Options, band_list
-from groundshift.pipeline.detector_choice import allow_class
+from groundshift.models.permission import allow_class
 from groundshift.pipeline.request import Method, Request
 from groundshift.pipeline.run import run_request
 from groundshift.results.names import INPUTS

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from groundshift.detection.detector import Detector
 from groundshift.detection.indices import IndexDetector
@@ -15,14 +14,6 @@ from groundshift.imagery.inputs import Inputs
 from groundshift.models.card import read_card
 from groundshift.pipeline.request import Method, Request
 from groundshift.vectors.labels import Labels
-
-
-def allow_class(model_class: Any) -> None:
-    """Permits the import of a user's own network class. Only the user can name one, never a stored request."""
-    if model_class:
-        from groundshift.models.custom import model_name  # PyTorch takes seconds to import
-
-        model_name(model_class)
 
 
 def with_model_defaults(request: Request) -> Request:

@@ -12,7 +12,7 @@ from groundshift.accuracy.samples import current_sample, new_sample
 from groundshift.accuracy.sampling_design import DEFAULT_POINTS
 from groundshift.errors import GroundshiftError, missing_extra
 from groundshift.files import locked
-from groundshift.pipeline.detector_choice import allow_class
+from groundshift.models.permission import allow_class
 from groundshift.pipeline.request import load_request
 from groundshift.results.folder import interrupted_publications, publish
 from groundshift.results.result import Result

@@ -20,9 +20,10 @@ from groundshift.errors import GroundshiftError
 from groundshift.files import locked
 from groundshift.models.card import ModelCard, model_fingerprint, read_card
 from groundshift.models.catalogue import build_network
-from groundshift.models.custom import ModelClass, model_name, permit_class
+from groundshift.models.custom import ModelClass, model_name
 from groundshift.models.inference import best_device
 from groundshift.models.network import Network
+from groundshift.models.permission import allow_class
 from groundshift.models.precision import has_bf16
 from groundshift.settings import as_list
 from groundshift.stretch import COLOURS
@@ -71,7 +72,7 @@ def train(
     started = time.monotonic()
     init_distributed()
     name, earlier = model_name(model) if model else None, read_card(Path(from_run)) if from_run else None
-    permit_class(model_class)
+    allow_class(model_class)
     settings = load_recipe(recipe, name or (earlier.architecture if earlier else None), backbone)
     if earlier and settings.model != earlier.architecture:
         raise GroundshiftError(
